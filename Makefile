@@ -1,0 +1,22 @@
+GO ?= go
+TESTFLAGS ?=
+
+.PHONY: build test lint bench clean
+
+build:
+	CGO_ENABLED=0 $(GO) build -trimpath -ldflags='-s -w' -o bin/ ./cmd/...
+
+# -count=1, because Go's test cache knows nothing of the programs that tests build and run.
+# Tests that need root or a missing program skip, and say why under TESTFLAGS=-v.
+test:
+	CGO_ENABLED=0 $(GO) test -count=1 $(TESTFLAGS) ./...
+
+lint:
+	$(GO) vet ./...
+	golangci-lint run --allow-parallel-runners ./...
+
+bench:
+	CGO_ENABLED=0 $(GO) run ./runner/bench
+
+clean:
+	rm -rf bin dist
