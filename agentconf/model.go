@@ -20,6 +20,10 @@ type Config struct {
 	Keep      time.Duration // how long finished jobs are kept
 	MaxDisk   int64         // most bytes of history and output
 	Verbose   int           // %Verbose
+
+	agents    map[string]*Agent
+	hosts     map[string]Host
+	fileOrder map[string]int
 }
 
 // Position is where something is written.
@@ -30,9 +34,9 @@ type Position struct {
 
 func (p Position) String() string {
 	if p.Line == 0 {
-		return p.File
+		return printable(p.File)
 	}
-	return fmt.Sprintf("%s:%d", p.File, p.Line)
+	return fmt.Sprintf("%s:%d", printable(p.File), p.Line)
 }
 
 // Host is a named pool of slots.
