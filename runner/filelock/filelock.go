@@ -1,0 +1,37 @@
+// Package filelock takes flock locks. Such a lock belongs to an open file, so
+// it passes to children and through sockets, and dies with its last holder.
+package filelock
+
+import (
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// Mode is a kind of lock.
+type Mode int
+
+// The modes.
+const (
+	Shared    Mode = unix.LOCK_SH
+	Exclusive Mode = unix.LOCK_EX
+	Unlocked  Mode = unix.LOCK_UN
+)
+
+// Take waits for a lock.
+func Take(file *os.File, mode Mode) error {
+	for {
+		if err := unix.Flock(int(file.Fd()), int(mode)); !errors.Is(err, unix.EINTR) {
+			return os.NewSyscallError("flock "+file.Name(), err)
+		}
+	}
+}
+
+// Try takes a lock if that needs no waiting.
+func Try(file *os.File, mode Mode) (taken bool, err error) {
+	if err = Take(file, mode|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
+		return false, nil
+	}
+	return err == nil, err
+}

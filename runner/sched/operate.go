@@ -1,0 +1,145 @@
+package sched
+
+import (
+	"slices"
+	"syscall"
+	"time"
+
+	"example.org/unit-runner/coalesce"
+	"example.org/unit-runner/runner/model"
+)
+
+// Cancel ends the unfinished jobs among ids. It stops each run that is left
+// without members, with signal and grace if they are not zero.
+func (c *Core) Cancel(ids []model.JobID, signal syscall.Signal, grace time.Duration) {
+	var jobs []*job
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
+		j := c.jobs[id]
+		if j == nil || j.Outcome != nil {
+			continue
+		}
+		co := j.cohort
+		c.leave(j)
+		if co == nil || co.live == nil {
+			j.Run = 0
+		} else if len(co.members) == 0 {
+			c.dismiss(co.live.unit, model.Abandoned, Effect{Action: Stop, Signal: signal, Grace: grace})
+		}
+		jobs = append(jobs, j)
+	}
+	c.finishUnrun(jobs, coalesce.Result{Kind: coalesce.Cancelled})
+}
+
+// Retract erases jobs that could not be saved, as if they had been refused.
+// Their runs cannot have begun, since a run waits for its members to be saved.
+func (c *Core) Retract(ids []model.JobID) {
+	for _, id := range ids {
+		j := c.jobs[id]
+		if j == nil {
+			continue
+		}
+		if co := j.cohort; co != nil && co.live != nil {
+			c.undoStart(co)
+		}
+		if j.Outcome == nil {
+			c.leave(j)
+			c.unfinished--
+			c.account(j.Agent).unfinished--
+		}
+		c.tally(j.Agent).Submitted--
+		delete(c.jobs, id)
+		delete(c.dependants, id)
+		c.changes.batch.Erased = append(c.changes.batch.Erased, id)
+		c.changes.any = true
+	}
+	c.changes.batch.Receipts, c.changes.batch.Notices = nil, nil
+}
+
+func (c *Core) undoStart(co *cohort) {
+	u := co.live.unit
+	c.changes.effects = slices.DeleteFunc(c.changes.effects, func(e Effect) bool { return e.Run == co.id })
+	c.RunEnded(u.ID, co.id, Report{Fate: NotBegun})
+	if u.ID == model.UnitID(co.id) {
+		c.UnitGone(u.ID, false)
+	}
+}
+
+// Retry puts a failed or cancelled job back in the queue, under its own id and
+// with fresh attempts. past must hold the job and its After, unless the core
+// Knows them.
+func (c *Core) Retry(id model.JobID, past History) model.Admission {
+	refuse := func(err *model.Error) model.Admission { return model.Admission{ID: id, Error: err} }
+	old := c.lookUp(id, past)
+	switch {
+	case old == nil:
+		return refuse(model.NoSuchJob(id))
+	case old.Outcome == nil:
+		return refuse(model.Invalid.Errorf("job %d has not finished", id))
+	case old.Outcome.Result.Success():
+		return refuse(model.Invalid.Errorf("job %d succeeded; submit a new one to run it again", id))
+	case c.unfinished >= c.config.MaxQueue:
+		return refuse(model.QueueFull.Errorf("the queue is full (max_queue is %d jobs)", c.config.MaxQueue))
+	}
+	awaits, failed, err := c.dependencies(old.After, past)
+	if err != nil {
+		return refuse(err)
+	}
+	if failed != 0 {
+		return refuse(model.Invalid.Errorf("job %d runs after job %d, which did not succeed; retry that first", id, failed))
+	}
+	j := &job{Job: &model.Job{
+		Spec: old.Spec, ID: id, Submitted: old.Submitted, UID: old.UID, Parent: old.Parent, Token: old.Token,
+		Awaits: awaits, LastRun: max(old.Run, old.LastRun),
+	}}
+	c.open(j)
+	c.touchJob(j)
+	joined := c.enqueue(j)
+	return model.Admission{ID: id, Run: j.Run, Joined: joined}
+}
+
+// Release lets a held job be pruned. past is as for Retry.
+func (c *Core) Release(id model.JobID, past History) {
+	j := c.jobs[id]
+	if j == nil && past[id] != nil {
+		j = &job{Job: past[id]}
+		c.jobs[id] = j
+	}
+	if j != nil {
+		// A copy, because a launch may be reading the Spec.
+		released := *j.Job
+		released.Hold = false
+		j.Job = &released
+		c.touchJob(j)
+	}
+}
+
+// Pause keeps runs in scope from starting. Live runs go on.
+func (c *Core) Pause(scope model.Scope) *model.Error {
+	if err := c.checkScope(scope); err != nil {
+		return err
+	}
+	if !slices.Contains(c.meta.Paused, scope) {
+		c.meta.Paused = append(slices.Clip(c.meta.Paused), scope)
+		c.changes.any = true
+	}
+	return nil
+}
+
+// Resume lifts every pause that lies within scope.
+func (c *Core) Resume(scope model.Scope) *model.Error {
+	rest := slices.DeleteFunc(slices.Clone(c.meta.Paused), func(p model.Scope) bool { return scope.Covers(p.Agent, p.Host) })
+	if len(rest) == len(c.meta.Paused) {
+		return c.checkScope(scope)
+	}
+	c.meta.Paused, c.changes.any = rest, true
+	return nil
+}
+
+// RetireWarm lets the warm units in scope leave once they are idle.
+func (c *Core) RetireWarm(scope model.Scope) {
+	for _, u := range c.sortedUnits() {
+		if u.Warm && scope.Covers(u.Agent, u.Host) {
+			c.dismiss(u, model.Retired, Effect{Action: Retire})
+		}
+	}
+}

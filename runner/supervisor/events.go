@@ -1,0 +1,115 @@
+package supervisor
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"slices"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"example.org/unit-runner/runner/ledger"
+)
+
+// events waits for signals, control packets and the command's pipes on one
+// thread, so that a warm agent's job costs no hand-over between threads.
+type events struct {
+	listener int
+	peers    []int
+	owner    int // the first peer, once it is accepted
+	signals  int // an eventfd that is written for each signal
+	// terminated is set by SIGTERM and its like.
+	terminated atomic.Bool
+	polled     []unix.PollFd
+}
+
+func (e *events) open() (err error) {
+	if e.listener, err = unix.FcntlInt(2, unix.F_DUPFD_CLOEXEC, inheritedLock+1); err != nil {
+		return os.NewSyscallError("fcntl", err)
+	}
+	// From here on, our own errors go to the journal.
+	if err := errors.Join(unix.Dup3(1, 2, 0), unix.SetNonblock(e.listener, true)); err != nil {
+		return err
+	}
+	if e.signals, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
+		return os.NewSyscallError("eventfd", err)
+	}
+	received := make(chan os.Signal, 64)
+	signal.Notify(received, syscall.SIGCHLD, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	go func() {
+		for got := range received {
+			if got != syscall.SIGCHLD {
+				e.terminated.Store(true)
+			}
+			_, _ = unix.Write(e.signals, []byte{1, 0, 0, 0, 0, 0, 0, 1})
+		}
+	}()
+	return nil
+}
+
+// wait blocks until something happens, or until deadline if that is not zero.
+// It fills in the Revents of pipes.
+func (e *events) wait(pipes []unix.PollFd, deadline time.Time) (controls []ledger.Control, signalled bool) {
+	e.polled = append(e.polled[:0], pipes...)
+	for _, fd := range append([]int{e.signals, e.listener}, e.peers...) {
+		e.polled = append(e.polled, unix.PollFd{Fd: int32(fd), Events: unix.POLLIN})
+	}
+	var timeout *unix.Timespec
+	if !deadline.IsZero() {
+		timeout = new(unix.NsecToTimespec(int64(max(time.Until(deadline), 0))))
+	}
+	if _, err := unix.Ppoll(e.polled, timeout, nil); err != nil {
+		return nil, true // EINTR, which is quicker news of a signal than the eventfd
+	}
+	own := e.polled[copy(pipes, e.polled):]
+	if signalled = own[0].Revents != 0; signalled {
+		var count [8]byte
+		_, _ = unix.Read(e.signals, count[:])
+	}
+	if own[1].Revents != 0 {
+		e.accept()
+	}
+	for _, peer := range own[2:] {
+		if peer.Revents != 0 {
+			controls = append(controls, e.receive(int(peer.Fd)))
+		}
+	}
+	return controls, signalled
+}
+
+func (e *events) accept() {
+	if peer, _, err := unix.Accept4(e.listener, unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK); err == nil {
+		e.peers = append(e.peers, peer)
+		if e.owner == 0 {
+			e.owner = peer
+		}
+	}
+}
+
+func (e *events) receive(peer int) ledger.Control {
+	var packet [ledger.ControlSize]byte
+	n, err := unix.Read(peer, packet[:])
+	if n > 0 || errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR) {
+		return ledger.DecodeControl(packet[:max(n, 0)])
+	}
+	_ = unix.Close(peer)
+	e.peers = slices.DeleteFunc(e.peers, func(fd int) bool { return fd == peer })
+	if peer == e.owner {
+		e.owner = -1
+		return ledger.Control{Op: ledger.OpRetire}
+	}
+	return ledger.Control{}
+}
+
+// tellOwner sends the daemon of a warm unit one byte.
+func (e *events) tellOwner() {
+	if e.owner == 0 {
+		e.accept()
+	}
+	if e.owner > 0 {
+		_, _ = unix.Write(e.owner, []byte{1})
+	}
+}

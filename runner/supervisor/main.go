@@ -1,0 +1,124 @@
+// Package supervisor is the main process of every unit. It holds the ledger's
+// lock, runs the command, copies its output to the ledger and the journal, and
+// records how it ended, with or without a daemon.
+//
+// It runs under the unit's account and sandbox, so it works on descriptors that
+// it is given: the ledger is its stdin, the journal its stdout, and a listening
+// control socket its stderr.
+//
+// A program that imports this package becomes a supervisor when its first
+// argument is "supervise".
+package supervisor
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"example.org/unit-runner/runner/codec"
+	"example.org/unit-runner/runner/filelock"
+	"example.org/unit-runner/runner/ledger"
+)
+
+// Every run pays for this process's start-up, so it does not wait for main, or
+// for the initialisation of packages that it has no use for.
+func init() {
+	if len(os.Args) < 2 || os.Args[1] != "supervise" {
+		return
+	}
+	if err := supervise(slices.Contains(os.Args[2:], "--no-cgroup")); err != nil {
+		fmt.Fprintln(os.Stderr, "runner supervise:", err)
+		os.Exit(125)
+	}
+	os.Exit(0)
+}
+
+// Without a cgroup, the launcher passes a second lock, which the command
+// inherits under a number that scripts do not use.
+const (
+	passedLock    = 3
+	inheritedLock = 19
+)
+
+func supervise(noCgroup bool) error {
+	if _, err := ledger.ReadHeader(os.Stdin); err != nil {
+		return fmt.Errorf("only a daemon can start a supervisor: %w", err)
+	}
+	s := &supervisor{reader: ledger.NewReader(os.Stdin, ledger.FirstRecord), noCgroup: noCgroup}
+	if err := s.events.open(); err != nil {
+		return err
+	}
+	if err := ledger.Expect(s.reader, ledger.KindSetup, &s.setup); err != nil {
+		return fmt.Errorf("reading the ledger: %w", err)
+	}
+	run, err := s.readFirstRun()
+	if err != nil {
+		return fmt.Errorf("reading the ledger: %w", err)
+	}
+	if s.setup.Warm {
+		err = s.serve(run)
+	} else {
+		err = s.execute(run)
+	}
+	if err != nil {
+		return err
+	}
+	// The tree is gone, so the slot is free. Pid 1 shares this lock, and would
+	// hold it until it had taken the unit down.
+	if noCgroup {
+		_ = unix.Close(passedLock)
+	}
+	return filelock.Take(os.Stdin, filelock.Unlocked)
+}
+
+// readFirstRun copies the triggers to a file, and returns the run that follows them.
+func (s *supervisor) readFirstRun() (run ledger.Assigned, err error) {
+	var triggers *os.File
+	if !s.setup.Warm {
+		if triggers, err = memoryFile("triggers"); err != nil {
+			return run, err
+		}
+		// A path through this process works after the command has closed its
+		// descriptors, in any sandbox, and for this account alone.
+		s.triggers = triggers
+		s.setup.Env = append(s.setup.Env, fmt.Sprintf("RUNNER_TRIGGERS=/proc/%d/fd/%d", os.Getpid(), triggers.Fd()))
+	}
+	for {
+		kind, payload, err := s.reader.Next()
+		switch {
+		case err != nil:
+			return run, err
+		case kind == ledger.KindAssigned:
+			return run, codec.Decode(payload, &run)
+		case kind == ledger.KindTriggers && triggers != nil:
+			if _, err := triggers.Write(payload); err != nil {
+				return run, err
+			}
+		default:
+			return run, errors.New("records are out of order")
+		}
+	}
+}
+
+func memoryFile(name string) (*os.File, error) {
+	fd, err := unix.MemfdCreate(name, unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, os.NewSyscallError("memfd_create", err)
+	}
+	return os.NewFile(uintptr(fd), name), unix.Fchmod(fd, 0o400)
+}
+
+// applyEnvironment makes this process's environment the command's.
+func (s *supervisor) applyEnvironment() error {
+	// These two describe the supervisor, not the command.
+	err := errors.Join(os.Unsetenv("GOMAXPROCS"), os.Unsetenv("JOURNAL_STREAM"))
+	for _, setting := range s.setup.Env {
+		name, value, _ := strings.Cut(setting, "=")
+		err = errors.Join(err, os.Setenv(name, value))
+	}
+	return err
+}
