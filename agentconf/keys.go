@@ -98,7 +98,7 @@ func (l *loader) setKey(d *draft, f field) {
 func (l *loader) setProgramKey(p *Program, f field) {
 	switch f.key {
 	case "command", "recover":
-		p.Command = l.command(f)
+		p.Command = slices.Clip(l.command(f)) // so that runs may append to it at once
 	case "input":
 		set(l, f, &p.Input, oneOf[Input]("args", "stdin"))
 	case "protocol":
@@ -124,7 +124,7 @@ func (l *loader) setProgramKey(p *Program, f field) {
 	case "tasks":
 		set(l, f, &p.Tasks, count(0, maxCount))
 	case "env":
-		p.Env = l.environment(f)
+		p.Env = slices.Clip(l.environment(f))
 	case "unit":
 		p.Unit = l.unitSettings(f)
 	}

@@ -124,7 +124,7 @@ func schedulerCommand(line string, input Input) ([]string, error) {
 	case len(split.words) == 0 || split.words[0] == "":
 		return nil, Problem{Message: `no program after "|"`, Hint: agentLineHint}
 	case !split.expands && !isAssignment(split.words[0]) && !isShellWord(split.words[0]):
-		return split.words, nil
+		return slices.Clip(split.words), nil
 	}
 	if input == InputArgs {
 		return []string{"/bin/sh", "-c", line, "sh"}, nil // or the first argument would be $0

@@ -14,7 +14,7 @@ import (
 const (
 	maxDepth    = 64
 	maxExpanded = 64 << 20 // in bytes of text, plus nodeWeight for each node
-	nodeWeight  = 24       // keeps any file without aliases within the limit
+	nodeWeight  = 24       // so that empty values count too
 )
 
 // parseYAML returns the document's root, with every alias replaced by its

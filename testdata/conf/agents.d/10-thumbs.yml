@@ -1,0 +1,3 @@
+agents:
+  thumbs: {command: /opt/thumbs, hosts: big, then: reindex}
+user: pictures
