@@ -18,13 +18,8 @@ func SignalHolders(file *os.File, signal syscall.Signal) error {
 	if err != nil {
 		return err
 	}
-	processes, err := os.ReadDir("/proc")
-	if err != nil {
-		return err
-	}
-	for _, process := range processes {
-		pid, err := strconv.Atoi(process.Name())
-		if err != nil || pid == 1 || pid == os.Getpid() {
+	for _, pid := range processes() {
+		if pid == 1 || pid == os.Getpid() {
 			continue
 		}
 		// Opened before the check: if the PID is reused meanwhile, the signal goes nowhere.
@@ -32,7 +27,7 @@ func SignalHolders(file *os.File, signal syscall.Signal) error {
 		if err != nil {
 			continue
 		}
-		if holdsLock(filepath.Join("/proc", process.Name()), wanted) {
+		if holdsLock(filepath.Join("/proc", strconv.Itoa(pid)), wanted) {
 			_ = unix.PidfdSendSignal(pidfd, signal, nil, 0)
 		}
 		_ = unix.Close(pidfd)

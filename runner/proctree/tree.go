@@ -4,10 +4,10 @@
 package proctree
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -101,14 +101,24 @@ func (t *Tree) Signal(signal syscall.Signal) {
 	}
 }
 
+// children scans /proc, since many kernels are built without its children files.
 func children() (pids []int) {
-	lists, _ := filepath.Glob("/proc/self/task/*/children")
-	for _, list := range lists {
-		text, _ := os.ReadFile(list)
-		for word := range strings.FieldsSeq(string(text)) {
-			if pid, err := strconv.Atoi(word); err == nil {
-				pids = append(pids, pid)
-			}
+	self := strconv.Itoa(os.Getpid())
+	for _, pid := range processes() {
+		stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+		// The state and the parent follow the name, which may hold anything.
+		if fields := strings.SplitN(string(stat[bytes.LastIndexByte(stat, ')')+1:]), " ", 4); len(fields) == 4 && fields[2] == self {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+func processes() (pids []int) {
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			pids = append(pids, pid)
 		}
 	}
 	return pids

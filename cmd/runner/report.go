@@ -1,0 +1,78 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"example.org/unit-runner/coalesce"
+	"example.org/unit-runner/runner/display"
+	"example.org/unit-runner/runner/model"
+)
+
+// jsonOutput is the --json flag.
+var jsonOutput bool
+
+// exitStatus is an error that ends the program with that status, in silence.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
+
+// report prints a command's error, and returns the status to exit with.
+func report(err error) int {
+	if err == nil {
+		return 0
+	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
+	if jsonOutput {
+		_ = printJSON(os.Stdout, errorJSON{Error: model.Invalid.Wrap(err)})
+	} else {
+		complain(err.Error())
+	}
+	return coalesce.ExitRunnerError
+}
+
+type errorJSON struct {
+	Line  int          `json:"line,omitempty"`
+	Error *model.Error `json:"error"`
+}
+
+// complain writes a message to standard error.
+func complain(message string) {
+	for line := range strings.Lines(message) {
+		if line = strings.TrimSpace(line); line != "" {
+			fmt.Fprintln(os.Stderr, "runner:", display.Escape(line))
+		}
+	}
+}
+
+// printJSON writes one value on one line.
+func printJSON[T any](out io.Writer, value T) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+func usageError(command *cobra.Command, err error) error {
+	// Parsing stops at the bad flag, which may come first.
+	jsonOutput = jsonOutput || slices.Contains(os.Args, "--json")
+	return fmt.Errorf("%w (see %s --help)", err, command.CommandPath())
+}
+
+// needArgs requires at least one argument, of the kind that what names.
+func needArgs(what string) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return usageError(command, errors.New("missing "+what))
+		}
+		return nil
+	}
+}
