@@ -14,6 +14,8 @@ type Meta struct {
 	Paused  []Scope `cbor:"3,keyasint,omitempty"`
 	// Marked lists the resources that need recovery.
 	Marked []string `cbor:"4,keyasint,omitempty"`
+	// Clock is the time of the save, to tell whether the clock has been set back since.
+	Clock Time `cbor:"5,keyasint,omitempty"`
 }
 
 // Scope is a host, an agent, or, with neither, everything.

@@ -115,6 +115,7 @@ func (c *Core) Flush() *model.Batch {
 	if !pending.any {
 		return nil
 	}
+	c.meta.Clock = c.now
 	batch := pending.batch
 	batch.Epoch, batch.Meta = pending.epoch, c.meta
 	batch.Jobs = make([]model.Job, 0, len(pending.jobs))
@@ -153,13 +154,17 @@ func (c *Core) Saved(batch *model.Batch) {
 // Effects returns the effects that may be carried out now, each once.
 func (c *Core) Effects() (ready []Effect) {
 	c.changes.effects = slices.DeleteFunc(c.changes.effects, func(e Effect) bool {
-		if c.units[e.Unit] == nil {
+		u := c.units[e.Unit]
+		switch {
+		case u == nil:
 			return true
+		case e.needs > c.changes.saved:
+			return false
+		case e.Run != 0:
+			u.runs[0].live.pending = false
 		}
-		if e.needs <= c.changes.saved {
-			ready = append(ready, e)
-		}
-		return e.needs <= c.changes.saved
+		ready = append(ready, e)
+		return true
 	})
 	return ready
 }

@@ -14,7 +14,8 @@ import (
 type job struct {
 	*model.Job
 	cohort *cohort // nil while it awaits other jobs, and once it has finished
-	index  int     // in cohort.members
+	index  int32   // in cohort.members
+	place  int32   // in its agent's backlog; -1 unless it waits
 	epoch  uint64  // of its last change
 }
 
@@ -48,6 +49,7 @@ type liveRun struct {
 	unit    *unit
 	args    []string
 	started model.Time
+	pending bool // its Launch or Assign has not left the core yet
 }
 
 func (s *summary) include(j *job) {
@@ -65,7 +67,7 @@ func (s *summary) include(j *job) {
 }
 
 func (co *cohort) add(j *job) {
-	j.cohort, j.index = co, len(co.members)
+	j.cohort, j.index = co, int32(len(co.members))
 	co.members = append(co.members, j)
 	co.include(j)
 }
@@ -81,7 +83,7 @@ func (co *cohort) summarise() {
 func (co *cohort) sortedMembers() []*job {
 	slices.SortFunc(co.members, func(a, b *job) int { return int(a.ID - b.ID) })
 	for i, j := range co.members {
-		j.index = i
+		j.index = int32(i)
 	}
 	return co.members
 }
@@ -169,10 +171,7 @@ func (c *Core) leave(j *job) {
 	co.members[j.index].index = j.index
 	co.members[last], co.members = nil, co.members[:last]
 	j.cohort, co.epoch = nil, c.changes.epoch
-	switch {
-	case co.live != nil:
-		c.account(j.Agent).running--
-	case last == 0:
+	if co.live == nil && last == 0 {
 		co.dequeue()
 		c.table.Abandon(co.lane)
 	}

@@ -55,19 +55,12 @@ type Core struct {
 	changes  changes
 }
 
-// account is what the core counts for an agent name, configured or not.
-type account struct {
-	model.Tally
-	unfinished, running int
-	changed             bool
-}
-
 // New returns a core that continues from a snapshot. Warm units in it take no
 // more work: their supervisors leave when their daemon does.
 func New(config *agentconf.Config, from model.Snapshot, now model.Time, options Options) *Core {
 	c := &Core{
 		options:    options,
-		now:        now,
+		now:        max(now, from.Meta.Clock),
 		meta:       from.Meta,
 		jobs:       make(map[model.JobID]*job, len(from.Jobs)),
 		dependants: map[model.JobID][]*job{},
@@ -89,13 +82,14 @@ func New(config *agentconf.Config, from model.Snapshot, now model.Time, options 
 		c.open(j)
 		if run := live[j.Run]; run != nil {
 			run.add(j)
-			c.account(j.Agent).running++
+			c.account(j.Agent).start(j)
 		}
 	}
 	for _, record := range from.Units {
 		c.completeRuns(c.units[record.ID], record.Runs)
 	}
 	c.Reload(config)
+	c.Advance(now)
 	return c
 }
 
@@ -123,13 +117,4 @@ func (c *Core) due(at model.Time) bool {
 		c.wakeAt(at)
 	}
 	return at <= c.now
-}
-
-func (c *Core) account(agent string) *account {
-	a := c.accounts[agent]
-	if a == nil {
-		a = &account{Tally: model.Tally{Agent: agent}}
-		c.accounts[agent] = a
-	}
-	return a
 }

@@ -55,11 +55,11 @@ func compareFalseFirst(a, b bool) int {
 // Dispatch starts everything that can start.
 func (c *Core) Dispatch() {
 	c.wake = 0
+	c.tendResources()
 	c.refreshStale()
 	for c.delayed.Len() > 0 && c.due(c.delayed.cohorts[0].readyAt) {
 		c.place(c.delayed.cohorts[0])
 	}
-	c.tendResources()
 	for best, ok := c.bestMove(); ok; best, ok = c.bestMove() {
 		if best.way == evict {
 			best.victim.evictedFor = best.route.class
@@ -106,10 +106,10 @@ func (c *Core) moveOn(r *route) (m move, ok bool) {
 			m.way = reuse
 		}
 	case hostFull:
-		victim := slices.IndexFunc(c.idle, func(u *unit) bool { return u.host == p.host })
-		if victim < 0 || cl.evicting >= min(cl.ready.Len(), p.own.limit(cl.urgent)-p.own.live) {
+		if p.host.live-p.host.idle >= p.host.limit(cl.urgent) || cl.evicting >= min(cl.ready.Len(), p.own.limit(cl.urgent)-p.own.live) {
 			return m, false
 		}
+		victim := slices.IndexFunc(c.idle, func(u *unit) bool { return u.host == p.host })
 		m.way, m.victim = evict, c.idle[victim]
 		m.early = c.now < m.victim.turnEnds
 	default:
@@ -166,8 +166,10 @@ func (c *Core) start(m move) {
 	c.table.Start(co.lane, p.Host, co)
 	c.turn++
 	p.agent.served = c.turn
-	c.account(p.agent.Name).running += len(co.members)
-	members := co.sortedMembers()
+	members, account := co.sortedMembers(), c.account(p.agent.Name)
+	for _, j := range members {
+		account.start(j)
+	}
 
 	var u *unit
 	if m.way == reuse {
@@ -203,7 +205,7 @@ func (c *Core) start(m move) {
 
 // attach records that a cohort runs in a unit.
 func (c *Core) attach(u *unit, co *cohort, args []string) {
-	co.live = &liveRun{unit: u, args: args, started: c.now}
+	co.live = &liveRun{unit: u, args: args, started: c.now, pending: true}
 	u.runs = append(u.runs, co)
 	c.touchUnit(u)
 	c.notice(model.Notice{

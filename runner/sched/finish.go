@@ -55,8 +55,11 @@ func (c *Core) RunEnded(id model.UnitID, run model.RunID, report Report) {
 	u.runs, u.Cursor = u.runs[1:], max(u.Cursor, report.Cursor)
 	c.touchUnit(u)
 	c.table.Finish(co.lane, co)
+	if co.live.pending {
+		c.forgetStart(run)
+	}
 	members := co.sortedMembers()
-	c.account(u.Agent).running -= len(members)
+	co.summarise()
 	for _, j := range members {
 		j.cohort = nil
 	}
@@ -72,9 +75,21 @@ func (c *Core) RunEnded(id model.UnitID, run model.RunID, report Report) {
 	if next := c.table.Accumulating(co.lane); next != nil {
 		c.place(next)
 	}
-	if u.Warm {
+	switch {
+	case u.Warm && co.live.pending && report.Fate == NotBegun:
+		c.setIdle(u, u.Leaving == model.Staying)
+	case u.Warm:
 		c.afterWarmRun(u, report)
 	}
+}
+
+// forgetStart drops the effect of a run that ended before it was handed out.
+func (c *Core) forgetStart(run model.RunID) {
+	pending := &c.changes
+	pending.effects = slices.DeleteFunc(pending.effects, func(e Effect) bool { return e.Run == run })
+	pending.batch.Notices = slices.DeleteFunc(pending.batch.Notices, func(n model.Notice) bool {
+		return n.Event == model.EventStarted && n.Run == run
+	})
 }
 
 // settle finishes or requeues each member, and records the run.
@@ -114,6 +129,7 @@ func (c *Core) settle(u *unit, co *cohort, members []*job, report Report) {
 			j.LastRun = co.id
 		}
 		c.touchJob(j)
+		c.account(j.Agent).requeue(j)
 		c.join(j, 0)
 	}
 	if report.Fate > Shutdown && len(done) == 0 && (u.Recovers == "" || report.Fate != FalseStart) {
@@ -185,7 +201,7 @@ func (c *Core) afterWarmRun(u *unit, report Report) {
 	answered := report.Fate == Ended && !report.Result.Unanswered && report.Result.Kind == coalesce.Exited
 	if a := c.agents[u.Agent]; a != nil && answered {
 		a.deaths, a.holdUntil = 0, 0
-	} else if a != nil && report.Fate != NotBegun && u.Leaving <= model.Retired {
+	} else if a != nil && report.Fate != NotBegun && report.Fate != Deferred && u.Leaving <= model.Retired {
 		if a.deaths++; a.deaths > freeDeaths {
 			a.holdUntil = c.now.Add(recovery.Backoff(deathBackoff, maxDeathWait, a.deaths-freeDeaths))
 		}
@@ -206,8 +222,7 @@ func (c *Core) afterWarmRun(u *unit, report Report) {
 func (c *Core) finish(j *job, outcome *model.Outcome) {
 	j.Outcome, j.Awaits = outcome, nil
 	c.touchJob(j)
-	c.unfinished--
-	c.account(j.Agent).unfinished--
+	c.close(j)
 	c.tally(j.Agent).Jobs[outcome.State()]++
 }
 

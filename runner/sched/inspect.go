@@ -150,8 +150,8 @@ func roundUp(d time.Duration) time.Duration {
 	return (max(d, 0) + step - 1).Truncate(step)
 }
 
-// Status summarises the queue. With ages, it also finds each agent's oldest
-// waiting job, which takes a scan of the backlog.
+// Status summarises the queue. With ages, it also says when each agent's oldest
+// waiting job was submitted.
 func (c *Core) Status(ages bool) model.Status {
 	status := model.Status{Now: c.now, Paused: c.meta.Paused}
 	for _, h := range c.hosts {
@@ -160,32 +160,28 @@ func (c *Core) Status(ages bool) model.Status {
 	for _, name := range c.meta.Marked {
 		status.Resources = append(status.Resources, model.ResourceStatus{Name: name, State: c.describeResource(c.resource(name))})
 	}
-	oldest := map[string]model.Time{}
-	if ages {
-		for id, j := range c.jobs {
-			if at, seen := oldest[j.Agent]; j.Outcome == nil && (!seen || j.Submitted < at) && !c.Running(id) {
-				oldest[j.Agent] = j.Submitted
-			}
-		}
-	}
 	runs := map[string]int{}
 	for _, u := range c.units {
 		runs[u.Agent] += len(u.runs)
 	}
 	add := func(name string, configured bool) {
 		a := c.account(name)
-		status.Waiting += a.unfinished - a.running
+		var oldest model.Time
+		if ages && len(a.waiting) > 0 {
+			oldest = a.waiting[0].Submitted
+		}
+		status.Waiting += len(a.waiting)
 		status.Running += a.running
 		status.Agents = append(status.Agents, model.AgentStatus{
-			Tally: a.Tally, Configured: configured, Waiting: a.unfinished - a.running, Running: a.running,
-			LiveRuns: runs[name], OldestWaiting: oldest[name],
+			Tally: a.Tally, Configured: configured, Waiting: len(a.waiting), Running: a.running,
+			LiveRuns: runs[name], OldestWaiting: oldest,
 		})
 	}
 	for _, a := range c.config.Agents {
 		add(a.Name, true)
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.accounts)) {
-		if c.agents[name] == nil && c.accounts[name].unfinished > 0 {
+		if c.agents[name] == nil && len(c.accounts[name].waiting)+c.accounts[name].running > 0 {
 			add(name, false)
 		}
 	}

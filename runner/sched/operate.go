@@ -18,12 +18,13 @@ func (c *Core) Cancel(ids []model.JobID, signal syscall.Signal, grace time.Durat
 		if j == nil || j.Outcome != nil {
 			continue
 		}
+		c.undoStart(j.cohort)
 		co := j.cohort
 		c.leave(j)
 		if co == nil || co.live == nil {
 			j.Run = 0
-		} else if len(co.members) == 0 {
-			c.dismiss(co.live.unit, model.Abandoned, Effect{Action: Stop, Signal: signal, Grace: grace})
+		} else if u := co.live.unit; len(co.members) == 0 && co == u.runs[len(u.runs)-1] { // any earlier one is over
+			c.dismiss(u, model.Abandoned, Effect{Action: Stop, Signal: signal, Grace: grace})
 		}
 		jobs = append(jobs, j)
 	}
@@ -32,36 +33,31 @@ func (c *Core) Cancel(ids []model.JobID, signal syscall.Signal, grace time.Durat
 
 // Retract erases jobs that could not be saved, as if they had been refused.
 // Their runs cannot have begun, since a run waits for its members to be saved.
+// The store drops their receipts.
 func (c *Core) Retract(ids []model.JobID) {
+	batch := &c.changes.batch
 	for _, id := range ids {
 		j := c.jobs[id]
 		if j == nil {
 			continue
 		}
-		if co := j.cohort; co != nil && co.live != nil {
-			c.undoStart(co)
-		}
 		if j.Outcome == nil {
+			c.undoStart(j.cohort)
 			c.leave(j)
-			c.unfinished--
-			c.account(j.Agent).unfinished--
+			c.close(j)
+		} else {
+			c.tally(j.Agent).Jobs[j.Outcome.State()]--
 		}
 		c.tally(j.Agent).Submitted--
 		delete(c.jobs, id)
 		delete(c.dependants, id)
-		c.changes.batch.Erased = append(c.changes.batch.Erased, id)
+		batch.Erased = append(batch.Erased, id)
 		c.changes.any = true
 	}
-	c.changes.batch.Receipts, c.changes.batch.Notices = nil, nil
-}
-
-func (c *Core) undoStart(co *cohort) {
-	u := co.live.unit
-	c.changes.effects = slices.DeleteFunc(c.changes.effects, func(e Effect) bool { return e.Run == co.id })
-	c.RunEnded(u.ID, co.id, Report{Fate: NotBegun})
-	if u.ID == model.UnitID(co.id) {
-		c.UnitGone(u.ID, false)
-	}
+	batch.Receipts = nil
+	batch.Notices = slices.DeleteFunc(batch.Notices, func(n model.Notice) bool {
+		return len(n.Jobs) > 0 && !slices.ContainsFunc(n.Jobs, c.Knows)
+	})
 }
 
 // Retry puts a failed or cancelled job back in the queue, under its own id and
@@ -80,7 +76,11 @@ func (c *Core) Retry(id model.JobID, past History) model.Admission {
 	case c.unfinished >= c.config.MaxQueue:
 		return refuse(model.QueueFull.Errorf("the queue is full (max_queue is %d jobs)", c.config.MaxQueue))
 	}
-	awaits, failed, err := c.dependencies(old.After, past)
+	after := old.After
+	if old.Joined != 0 { // they succeeded, and may have been pruned since
+		after = nil
+	}
+	awaits, failed, err := c.dependencies(after, past)
 	if err != nil {
 		return refuse(err)
 	}
@@ -100,7 +100,7 @@ func (c *Core) Retry(id model.JobID, past History) model.Admission {
 // Release lets a held job be pruned. past is as for Retry.
 func (c *Core) Release(id model.JobID, past History) {
 	j := c.jobs[id]
-	if j == nil && past[id] != nil {
+	if j == nil && past[id] != nil && past[id].Hold {
 		j = &job{Job: past[id]}
 		c.jobs[id] = j
 	}

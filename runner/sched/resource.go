@@ -51,15 +51,10 @@ func (c *Core) markResources(u *unit) {
 func (c *Core) tendResources() {
 	for _, name := range c.meta.Marked {
 		r := c.resource(name)
-		switch step := r.Next(); {
-		case step == recovery.StopUsers && !r.stopped:
-			r.stopped = true
-			for _, u := range c.sortedUnits() {
-				if slices.Contains(u.Uses, name) {
-					c.dismiss(u, model.ForRecovery, Effect{Action: Stop})
-				}
-			}
-		case step == recovery.Recover && r.program != nil && c.due(r.notBefore):
+		if r.Next() == recovery.StopUsers && !r.stopped {
+			c.stopUsers(r)
+		}
+		if r.Next() == recovery.Recover && r.program != nil && c.due(r.notBefore) {
 			co := &cohort{id: c.nextRun()}
 			u := c.newUnit(model.Unit{Agent: "recover:" + name, Recovers: name}, co.id, "recover-"+name)
 			c.count(u, +1)
@@ -67,6 +62,21 @@ func (c *Core) tendResources() {
 			c.afterSave(Effect{
 				Action: Launch, Unit: u.ID, Run: co.id, Record: u.Unit, Program: r.program, MaxOutput: c.config.MaxOutput,
 			})
+		}
+	}
+}
+
+func (c *Core) stopUsers(r *resource) {
+	r.stopped = true
+	for _, u := range c.sortedUnits() {
+		if !slices.Contains(u.Uses, r.name) {
+			continue
+		}
+		if len(u.runs) > 0 {
+			c.undoStart(u.runs[0])
+		}
+		if c.units[u.ID] == u {
+			c.dismiss(u, model.ForRecovery, Effect{Action: Stop})
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"container/heap"
 	"slices"
 	"strings"
 
@@ -202,9 +203,19 @@ func (c *Core) create(record *model.Job) *job {
 func (c *Core) open(j *job) {
 	c.jobs[j.ID] = j
 	c.unfinished++
-	c.account(j.Agent).unfinished++
+	heap.Push(&c.account(j.Agent).waiting, j)
 	for _, id := range j.Awaits {
 		c.dependants[id] = append(c.dependants[id], j)
+	}
+}
+
+// close takes a job out of the counts of unfinished jobs.
+func (c *Core) close(j *job) {
+	c.unfinished--
+	if a := c.account(j.Agent); j.place >= 0 {
+		heap.Remove(&a.waiting, int(j.place))
+	} else {
+		a.running--
 	}
 }
 

@@ -142,6 +142,19 @@ func (c *Core) dismiss(u *unit, why model.Leaving, how Effect) {
 	}
 }
 
+// undoStart returns a cohort to the queue, if nothing outside the core has
+// heard of its run. Its members are then in another cohort.
+func (c *Core) undoStart(co *cohort) {
+	if co == nil || co.live == nil || !co.live.pending {
+		return
+	}
+	if id := co.live.unit.ID; id == model.UnitID(co.id) {
+		c.UnitGone(id, false)
+	} else {
+		c.RunEnded(id, co.id, Report{Fate: NotBegun})
+	}
+}
+
 // UnitLeaving reports that a warm unit is on its way out and takes no more work.
 func (c *Core) UnitLeaving(id model.UnitID) {
 	if u := c.units[id]; u != nil {
@@ -150,11 +163,14 @@ func (c *Core) UnitLeaving(id model.UnitID) {
 }
 
 // UnitGone reports that no process of a unit is left, after RunEnded for each
-// of its runs. crashed is set if its process died uncleanly between runs.
+// run that it was handed. crashed is set if its process died uncleanly between runs.
 func (c *Core) UnitGone(id model.UnitID, crashed bool) {
 	u := c.units[id]
 	if u == nil {
 		return
+	}
+	for len(u.runs) > 0 { // its Assign was still on the way
+		c.RunEnded(id, u.runs[0].id, Report{Fate: NotBegun})
 	}
 	if crashed {
 		c.markResources(u)

@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"cmp"
+	"math"
 	"slices"
 	"sort"
 	"strings"
@@ -15,6 +16,7 @@ import (
 // List returns the newest jobs that match a filter, newest first. The store
 // cannot tell waiting from running, so running says which unfinished jobs run.
 func (s *Store) List(filter model.Filter, running func(model.JobID) bool) (jobs []*model.Job, err error) {
+	filter.Limit = cmp.Or(max(filter.Limit, 0), math.MaxInt)
 	wants := func(states ...model.State) bool {
 		return len(filter.States) == 0 || slices.ContainsFunc(states, func(s model.State) bool { return slices.Contains(filter.States, s) })
 	}

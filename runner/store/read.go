@@ -74,7 +74,7 @@ func (s *Store) Run(id model.RunID) (run *model.Run, err error) {
 // Receipt returns the answer that a token was given, or nil.
 func (s *Store) Receipt(token string) (admissions []model.Admission, err error) {
 	err = s.view(func(tx txn) error {
-		saved, err := get[[]model.Admission](tx.bucket(receiptsBucket), []byte(token))
+		saved, err := get[[]model.Admission](tx.bucket(receiptsBucket), receiptKey(token))
 		if saved != nil {
 			admissions = *saved
 		}

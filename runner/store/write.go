@@ -2,6 +2,7 @@ package store
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"slices"
 
@@ -102,9 +103,34 @@ func (w *writer) apply(batch *model.Batch) {
 	for i := range batch.Tallies {
 		w.put(w.bucket(talliesBucket), []byte(batch.Tallies[i].Agent), encode(&batch.Tallies[i]))
 	}
-	for _, receipt := range batch.Receipts {
-		w.putHistory(w.bucket(receiptsBucket), []byte(receipt.Token), encode(&receipt.Admissions))
+	w.putReceipts(batch.Receipts)
+}
+
+func (w *writer) putReceipts(receipts []model.Receipt) {
+	b := w.bucket(receiptsBucket)
+	b.FillPercent = bbolt.DefaultFillPercent // tokens come in any order
+	for _, receipt := range slices.SortedStableFunc(slices.Values(receipts), func(a, b model.Receipt) int { return cmp.Compare(a.Token, b.Token) }) {
+		if receipt.Token != "" {
+			w.deleteHistory(b, receiptKey(receipt.Token))
+			w.putHistory(b, receiptKey(receipt.Token), encode(&receipt.Admissions))
+		}
 	}
+}
+
+func (w *writer) deleteReceipt(job *model.Job) {
+	if job.Token != "" {
+		w.deleteHistory(w.Bucket([]byte(receiptsBucket)), receiptKey(job.Token))
+	}
+}
+
+// receiptKey shortens a long token, which as a key would fail every commit.
+func receiptKey(token string) []byte {
+	const most = 128
+	if len(token) <= most {
+		return []byte(token)
+	}
+	digest := sha256.Sum256([]byte(token))
+	return append([]byte(token[:most]), digest[:]...)
 }
 
 // applyJobs puts each job in the bucket of its state, and takes it out of any
@@ -140,8 +166,12 @@ func (w *writer) applyJobs(batch *model.Batch, lastKnown model.JobID) {
 			w.putHistory(unsuccessful, id, encode(job))
 		}
 	}
-	for _, id := range batch.Erased {
-		remove(key(id))
+	for _, id := range slices.Backward(batch.Erased) {
+		job, err := w.job(id)
+		if w.check(err); job != nil {
+			w.deleteReceipt(job)
+			remove(key(id))
+		}
 	}
 }
 
@@ -228,9 +258,7 @@ func (w *writer) deleteRun(run *model.Run, keep Retention) bool {
 	for _, job := range doomed {
 		w.deleteHistory(w.bucket(succeededBucket), key(job.ID))
 		w.deleteHistory(w.bucket(unsuccessfulBucket), key(job.ID))
-		if job.Token != "" {
-			w.deleteHistory(w.bucket(receiptsBucket), []byte(job.Token))
-		}
+		w.deleteReceipt(job)
 	}
 	w.deleteHistory(w.bucket(runsBucket), key(run.ID))
 	w.history.Bytes -= run.Output.FileSize
