@@ -184,6 +184,7 @@ func isAt(cursor *bbolt.Cursor, key []byte) bool {
 type Retention struct {
 	Before   model.Time // runs that ended earlier are too old
 	MaxBytes int64
+	Seen     *Seq // if not nil, runs after it stay, since a watcher has yet to see them
 	// Protected reports whether a finished job is needed all the same.
 	Protected func(*model.Job) bool
 }
@@ -208,7 +209,7 @@ func (s *Store) Prune(from Seq, keep Retention) (pruned Pruned, err error) {
 		budget := pruneBudget
 		w.check(w.eachEnded(from, func(seq Seq, run *model.Run) bool {
 			switch {
-			case seq > w.history.Journaled || run.Ended >= keep.Before && w.history.Bytes <= keep.MaxBytes:
+			case seq > w.history.Journaled || keep.Seen != nil && seq > *keep.Seen || run.Ended >= keep.Before && w.history.Bytes <= keep.MaxBytes:
 				pruned.Oldest = run.Ended
 				return false
 			case budget <= 0:

@@ -1,0 +1,105 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"slices"
+
+	"example.org/unit-runner/runner/api"
+	"example.org/unit-runner/runner/ledger"
+	"example.org/unit-runner/runner/model"
+)
+
+// maxAwaited keeps a request under api.MaxRequest.
+const maxAwaited = 1 << 20
+
+// Wait calls each, once, as every job finishes; with chain, also for the jobs
+// that they trigger through then. The outcome is nil for a job that does not exist.
+func (c *Client) Wait(ctx context.Context, jobs []model.JobID, chain bool, each func(model.JobID, *model.Outcome)) error {
+	told := make(map[model.JobID]bool, len(jobs))
+	todo := slices.Clone(jobs)
+	untold := func() []model.JobID {
+		todo = slices.DeleteFunc(todo, func(id model.JobID) bool { return told[id] })
+		return todo[:min(len(todo), maxAwaited)]
+	}
+	request := func() api.WaitRequest { return api.WaitRequest{Jobs: untold(), Chain: chain} }
+	for len(untold()) > 0 {
+		err := stream(ctx, c, api.Wait, forever, request, func(news []api.Finished) error {
+			for _, finished := range news {
+				if chain && finished.Outcome != nil {
+					todo = append(todo, finished.Outcome.Triggered...)
+				}
+				for _, id := range finished.Jobs {
+					if !told[id] {
+						told[id] = true
+						each(id, finished.Outcome)
+					}
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Watch calls each with runs as they end, in order and once each. It moves
+// request.After along, so that another Watch can take up where this one stopped.
+func (c *Client) Watch(ctx context.Context, request *api.WatchRequest, each func([]*model.Run) error) error {
+	return stream(ctx, c, api.Watch, forever, func() api.WatchRequest { return *request }, func(reply api.WatchReply) error {
+		request.After = &reply.Cursor
+		return each(reply.Runs)
+	})
+}
+
+// Logs copies output to stdout and stderr, exactly. It moves request.From along
+// after each write, and reports whether output past max_output was dropped.
+func (c *Client) Logs(ctx context.Context, request *api.LogsRequest, stdout, stderr io.Writer) (truncated bool, err error) {
+	patience := briefly
+	if request.Follow {
+		patience = forever
+	}
+	err = stream(ctx, c, api.Logs, patience, func() api.LogsRequest { return *request }, func(reply api.LogsReply) error {
+		if err := writeTo(stdout, stderr, reply.Stderr, reply.Data); err != nil {
+			return err
+		}
+		request.From, truncated = reply.Next, reply.Truncated
+		return nil
+	})
+	return truncated, err
+}
+
+// RunOutput copies the output of a run that a Watch with Output delivered.
+func (c *Client) RunOutput(ctx context.Context, run *model.Run, stdout, stderr io.Writer) error {
+	if run.Output.FileSize > 0 {
+		_, err := c.Logs(ctx, &api.LogsRequest{From: api.Position{Run: run.ID}}, stdout, stderr)
+		return err
+	}
+	if len(run.Output.Inline) == 0 {
+		return nil
+	}
+	for records := ledger.NewReader(bytes.NewReader(run.Output.Inline), 0); ; {
+		isStderr, data, err := records.NextOutput()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err := errors.Join(err, writeTo(stdout, stderr, isStderr, data)); err != nil {
+			return err
+		}
+	}
+}
+
+func writeTo(stdout, stderr io.Writer, isStderr bool, data []byte) (err error) {
+	switch {
+	case len(data) == 0:
+	case isStderr:
+		_, err = stderr.Write(data)
+	default:
+		_, err = stdout.Write(data)
+	}
+	return err
+}
