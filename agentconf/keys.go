@@ -188,7 +188,7 @@ func splitCommand(line string) ([]string, error) {
 		return nil, err
 	case split.operator != "":
 		return nil, split.refusal(`quote it, or write [sh, -c, 'SCRIPT', sh], where the job's arguments are "$@"`)
-	case len(split.words) > 0 && isAssignment(split.words[0]):
+	case len(split.words) > 0 && IsAssignment(split.words[0]):
 		return nil, Problem{Message: quote(split.words[0]) + " sets a variable, and no shell reads this", Hint: "move it to env"}
 	}
 	return split.words, nil

@@ -41,9 +41,9 @@ func (p Position) String() string {
 
 // Host is a named pool of slots.
 type Host struct {
-	Name   string
-	Slots  int
-	Urgent int // further slots, for urgent jobs alone
+	Name   string `json:"name"`
+	Slots  int    `json:"slots"`
+	Urgent int    `json:"urgent"` // further slots, for urgent jobs alone
 }
 
 // Agent is a named command, with the rules for queueing its jobs.

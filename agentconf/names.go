@@ -18,7 +18,8 @@ func madeOf(text, others string) bool {
 	})
 }
 
-func isVariableName(name string) bool {
+// IsVariableName reports whether a shell can use a variable of that name.
+func IsVariableName(name string) bool {
 	return madeOf(name, "_") && !unicode.IsDigit(rune(name[0]))
 }
 
@@ -38,7 +39,7 @@ func checkVariable(name string) error {
 	case "RUNNER_RUN", "RUNNER_AGENT", "RUNNER_HOST", "RUNNER_TRIGGERS", "THREAD_UNIQUE":
 		return Problem{Message: name + " is set by runner", Hint: "choose another name"}
 	}
-	if !isVariableName(name) {
+	if !IsVariableName(name) {
 		return Problem{
 			Message: quote(name) + " is not a valid variable name",
 			Hint:    `write NAME: VALUE, with ASCII letters, digits and "_" in the name and no digit first`,

@@ -19,7 +19,7 @@ func QuoteWords(words []string) string {
 		switch {
 		case !isPrintable(word):
 			writeDollarQuoted(&line, word)
-		case isBare(word) && (i > 0 || !isAssignment(word) && !isShellWord(word)):
+		case isBare(word) && (i > 0 || !IsAssignment(word) && !isShellWord(word)):
 			line.WriteString(word)
 		case strings.Contains(word, "'") && !strings.ContainsAny(word, "\"$`\\!"):
 			line.WriteString(`"` + word + `"`)

@@ -19,7 +19,7 @@ func (l *loader) finish(d *draft) {
 		l.finishDelays(d)
 	}
 	passesArgs := d.program.Input == InputArgs && d.agent.Coalesce != coalesce.ByAgent
-	if passesArgs && runsSSH(d.program.Command) && !d.failed("input", "protocol", "coalesce") {
+	if passesArgs && RunsSSH(d.program.Command) && !d.failed("input", "protocol", "coalesce") {
 		l.report(cmp.Or(d.given["command"], d.program.At), "ssh would let the remote shell interpret the job's arguments",
 			"set input to stdin, and read them there")
 	}
@@ -59,8 +59,8 @@ func (l *loader) finishDelays(d *draft) {
 	}
 }
 
-// runsSSH reports whether a command is ssh, bare or behind a common wrapper.
-func runsSSH(command []string) bool {
+// RunsSSH reports whether a command is ssh, bare or behind a common wrapper.
+func RunsSSH(command []string) bool {
 	if len(command) == 0 {
 		return false
 	}

@@ -123,7 +123,7 @@ func schedulerCommand(line string, input Input) ([]string, error) {
 	case split.operator != "": // the words are incomplete
 	case len(split.words) == 0 || split.words[0] == "":
 		return nil, Problem{Message: `no program after "|"`, Hint: agentLineHint}
-	case !split.expands && !isAssignment(split.words[0]) && !isShellWord(split.words[0]):
+	case split.isPlain():
 		return slices.Clip(split.words), nil
 	}
 	if input == InputArgs {

@@ -21,6 +21,17 @@ func SplitWords(line string) ([]string, error) {
 	return split.words, nil
 }
 
+// IsPlainCommand reports whether a shell would do no more with a line than
+// remove its quotes and execute the words.
+func IsPlainCommand(line string) bool {
+	split, err := splitLine(line)
+	return err == nil && split.isPlain()
+}
+
+func (s *splitter) isPlain() bool {
+	return s.operator == "" && !s.expands && len(s.words) > 0 && !IsAssignment(s.words[0]) && !isShellWord(s.words[0])
+}
+
 // splitter holds what is known of a line so far.
 type splitter struct {
 	rest  string
@@ -201,10 +212,10 @@ func unescape(text string) (c byte, width int, err error) {
 	return byte(value), width, nil
 }
 
-// isAssignment reports whether a shell would take a first word for NAME=VALUE.
-func isAssignment(word string) bool {
+// IsAssignment reports whether a shell would take a first word for NAME=VALUE.
+func IsAssignment(word string) bool {
 	name, _, found := strings.Cut(word, "=")
-	return found && isVariableName(name)
+	return found && IsVariableName(name)
 }
 
 // isShellWord reports whether a first word is a keyword of the shell, or a
