@@ -16,17 +16,15 @@ import (
 // that look like a misspelled key, since those set nothing.
 func (c *Config) Warnings() Problems {
 	var warnings Problems
-	accounts := map[string]bool{}
+	askedAccounts := map[string]bool{} // one warning will do for each
 	for p := range c.Programs() {
 		if !programExists(p) {
 			warnings = append(warnings, Problem{p.At, "program " + quote(p.Command[0]) + " is missing or not executable", "install it, or correct its path"})
 		}
-		if _, asked := accounts[p.User]; !asked {
-			accounts[p.User] = accountExists(p.User)
-		}
-		if !accounts[p.User] {
+		if !askedAccounts[p.User] && !accountExists(p.User) {
 			warnings = append(warnings, Problem{p.At, "account " + quote(p.User) + " does not exist", "create it, or set user"})
 		}
+		askedAccounts[p.User] = true
 		if p.Dir != "" && !directoryExists(p.Dir) {
 			warnings = append(warnings, Problem{p.At, "directory " + quote(p.Dir) + " does not exist", "create it, or correct dir"})
 		}

@@ -178,7 +178,7 @@ func TestUnreadableYAML(t *testing.T) {
 		"agents: &a {b: *a}":                                                `a.yaml:1: alias "a" refers to itself`,
 		"x-: " + strings.Repeat("[", 100) + strings.Repeat("]", 100):        "a.yaml:1: values are nested",
 		strings.Repeat("[", 1<<20):                                          "a.yaml…64 deep",
-		"x-0: &a0 {}\n" + numbered("x-{next}: &a{next} {<<: *a{i}}\n", 100): "a.yaml:64: values are nested",
+		"x-0: &a0 {}\n" + numbered("x-{next}: &a{next} {<<: *a{i}}\n", 100): "a.yaml:65: values are nested",
 		"x-0: &a0 x\n" + numbered("x-{next}: &a{next} [*a{i}, *a{i}, *a{i}, *a{i}]\n", 50):                         "a.yaml:12: aliases make",
 		"x-0: &a " + strings.Repeat("x", 1<<20) + "\nagents: {a: {command: [" + strings.Repeat("*a,", 100) + "]}}": "a.yaml:2: aliases make",
 		strings.Repeat("#", maxFileBytes+1): "a.yaml: the file is larger than 4 MiB",

@@ -3,9 +3,11 @@ package agentconf
 import (
 	"errors"
 	"io"
+	"slices"
 	"sort"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"gopkg.in/yaml.v3"
 )
@@ -20,6 +22,11 @@ const (
 // parseYAML returns the document's root, with every alias replaced by its
 // target, or nil if the text is empty or unusable.
 func (l *loader) parseYAML(text string) *yaml.Node {
+	// The library would blame the line after.
+	if at := slices.IndexFunc(strings.Split(text, "\n"), func(line string) bool { return !utf8.ValidString(line) }); at >= 0 {
+		l.abandon(Problem{l.at(at + 1), "invalid YAML: the line is not UTF-8", "save the file as UTF-8"})
+		return nil
+	}
 	roots, err := decodeDocuments(text)
 	switch {
 	case err != nil:
@@ -117,8 +124,6 @@ func (l *loader) syntaxProblem(text string, err error) Problem {
 func syntaxHint(message, line string) string {
 	indent := line[:len(line)-len(strings.TrimLeft(line, blanks))]
 	switch {
-	case strings.Contains(message, "UTF-8"), strings.Contains(message, "Unicode"):
-		return "save the file as UTF-8"
 	case strings.Contains(message, "control characters"):
 		return `write them as escapes in double quotes, such as "\e"`
 	case strings.Contains(message, "max depth"):
