@@ -101,7 +101,7 @@ func (j *Journal) finishedEntries(run *model.Run) []entry {
 	if run.Requeued > 0 {
 		message += "; " + display.Count(run.Requeued, "job") + " will get another run"
 	}
-	e := j.begin(n, priority, message).text("RUNNER_RESULT", result.Kind.String()).number("RUNNER_COHORT_SIZE", int64(len(run.Jobs)))
+	e := j.begin(n, priority, message).text("RUNNER_RESULT", result.Kind.String()).number("RUNNER_COHORT_SIZE", int64(len(run.Jobs)+run.Callers))
 	if result.Waited {
 		e = e.number("RUNNER_WAIT_STATUS", int64(result.Status))
 	}

@@ -95,4 +95,6 @@ type Run struct {
 	Ended    Time          `cbor:"11,keyasint,omitempty"`
 	Usage    Usage         `cbor:"12,keyasint,omitempty"`
 	Output   Output        `cbor:"13,keyasint,omitempty"`
+	// Callers is the cohort's size where its members are not jobs, as in watershed.
+	Callers int `cbor:"-"`
 }
