@@ -4,19 +4,17 @@
 package proctree
 
 import (
-	"bytes"
 	"errors"
 	"os"
-	"os/exec"
-	"strconv"
-	"strings"
+	"slices"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// Tree is all descendants of this process, which must start no others.
+// Tree is all descendants of this process, which must start no others until
+// the tree is empty.
 type Tree struct {
 	Leader int
 	// Exited is set, with Status, once the leader has been reaped.
@@ -29,6 +27,9 @@ type Tree struct {
 	PeakMemory int64 // of the largest process
 
 	sent map[int]syscall.Signal // by argument of kill
+	// strangers were this process's children already, as the reader in a shell's
+	// >(...) is. They are no part of the tree.
+	strangers []int
 }
 
 // Start runs argv, searching this process's PATH, and makes this process the
@@ -37,18 +38,18 @@ func Start(argv []string, attr *syscall.ProcAttr) (*Tree, error) {
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return nil, os.NewSyscallError("prctl", err)
 	}
-	path := argv[0]
-	if !strings.Contains(path, "/") {
-		var err error
-		if path, err = exec.LookPath(path); err != nil && !errors.Is(err, exec.ErrDot) {
-			return nil, syscall.ENOENT
-		}
-	}
-	pid, err := syscall.ForkExec(path, argv, attr)
+	path, err := Find(argv[0])
 	if err != nil {
 		return nil, err
 	}
-	return &Tree{Leader: pid}, nil
+	t := &Tree{}
+	if unix.Waitid(unix.P_ALL, 0, new(unix.Siginfo), unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil) == nil {
+		t.strangers = families()[os.Getpid()]
+	}
+	if t.Leader, err = syscall.ForkExec(path, argv, attr); err != nil {
+		return nil, err
+	}
+	return t, nil
 }
 
 // Reap collects the processes that have ended, without blocking.
@@ -61,10 +62,13 @@ func (t *Tree) Reap() {
 		case errors.Is(err, syscall.EINTR):
 			continue
 		case err != nil || pid == 0:
-			t.Empty = errors.Is(err, syscall.ECHILD)
+			t.Empty = errors.Is(err, syscall.ECHILD) || t.Exited && len(t.strangers) > 0 && len(t.children()) == 0
 			return
 		case pid == t.Leader && !t.Exited:
 			t.Exited, t.Status = true, status
+		case slices.Contains(t.strangers, pid):
+			t.strangers = slices.DeleteFunc(t.strangers, func(stranger int) bool { return stranger == pid })
+			continue
 		}
 		delete(t.sent, pid)
 		t.CPU += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
@@ -85,7 +89,7 @@ func (t *Tree) Signal(signal syscall.Signal) {
 	if t.sent == nil {
 		t.sent = map[int]syscall.Signal{}
 	}
-	pids := children()
+	pids := t.children()
 	if !t.Exited {
 		pids = append(pids, t.Leader)
 	}
@@ -101,25 +105,6 @@ func (t *Tree) Signal(signal syscall.Signal) {
 	}
 }
 
-// children scans /proc, since many kernels are built without its children files.
-func children() (pids []int) {
-	self := strconv.Itoa(os.Getpid())
-	for _, pid := range processes() {
-		stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-		// The state and the parent follow the name, which may hold anything.
-		if fields := strings.SplitN(string(stat[bytes.LastIndexByte(stat, ')')+1:]), " ", 4); len(fields) == 4 && fields[2] == self {
-			pids = append(pids, pid)
-		}
-	}
-	return pids
-}
-
-func processes() (pids []int) {
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			pids = append(pids, pid)
-		}
-	}
-	return pids
+func (t *Tree) children() []int {
+	return slices.DeleteFunc(families()[os.Getpid()], func(pid int) bool { return slices.Contains(t.strangers, pid) })
 }
