@@ -193,10 +193,11 @@ func (c *Core) start(m move) {
 			effect.Members = append(effect.Members, j.Job)
 		}
 		c.afterSave(effect)
-	case co.epoch <= c.changes.saved && co.lane.Key != coalesce.Key{}:
-		// The store already holds exactly this cohort, so after a crash the unit's
-		// ledger says the rest. A power cut may take the ledger too, and the run
-		// is then repeated, which is safe for a job that has a key.
+	case max(co.epoch, u.undone) <= c.changes.saved && co.lane.Key != coalesce.Key{}:
+		// The store already holds exactly this cohort, and no run that the unit's
+		// ledger lacks, so after a crash the ledger says the rest. A power cut may
+		// take the ledger too, and the run is then repeated, which is safe for a
+		// job that has a key.
 		c.atOnce(effect)
 	default:
 		c.afterSave(effect)

@@ -57,6 +57,7 @@ func (c *Core) RunEnded(id model.UnitID, run model.RunID, report Report) {
 	c.table.Finish(co.lane, co)
 	if co.live.pending {
 		c.forgetStart(run)
+		u.undone = c.changes.epoch
 	}
 	members := co.sortedMembers()
 	co.summarise()

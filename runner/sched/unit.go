@@ -11,6 +11,7 @@ type unit struct {
 	model.Unit // without Runs
 	runs       []*cohort
 	epoch      uint64 // of its last change
+	undone     uint64 // the epoch in which it last lost a run that it was never handed
 
 	// What it counts against. Any of these is nil if a reload removed it.
 	host      *host
