@@ -23,6 +23,9 @@ type JobLine struct {
 func ParseJobLine(line string) (JobLine, error) {
 	line = strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")
 	line = strings.TrimLeft(strings.TrimPrefix(line, "\ufeff"), blanks)
+	if strings.Contains(line, "\r") { // or a whole file would pass for one job
+		return JobLine{}, Problem{Message: "the line holds a carriage return", Hint: `end lines with LF or CRLF; in an argument, write $'\r'`}
+	}
 	if line == "" || line[0] == '#' {
 		return JobLine{Blank: true}, nil
 	}

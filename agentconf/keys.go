@@ -69,7 +69,7 @@ func (l *loader) setKey(d *draft, f field) {
 			l.report(f.at, "hosts names no host", "leave it out to run on any host")
 		}
 	case "max":
-		set(l, f, &d.max, count(1, maxSlots))
+		set(l, f, &d.max, ParseSlots)
 	case "coalesce":
 		set(l, f, &agent.Coalesce, oneOf[coalesce.Mode](coalesce.ByArgs.String(), coalesce.ByAgent.String(), coalesce.Never.String()))
 	case "debounce":
@@ -182,7 +182,7 @@ func (l *loader) command(f field) []string {
 }
 
 func splitCommand(line string) ([]string, error) {
-	split, err := splitLine(line)
+	split, err := splitConfigured(line)
 	switch {
 	case err != nil:
 		return nil, err

@@ -50,7 +50,7 @@ func dropIns(dir string) (paths []string, problems Problems) {
 		return nil, Problems{unreadable(dir, err)}
 	}
 	for _, entry := range entries {
-		if isLeftover(entry.Name()) {
+		if IsLeftover(entry.Name()) {
 			continue
 		}
 		path := filepath.Join(dir, entry.Name())
@@ -64,9 +64,9 @@ func dropIns(dir string) (paths []string, problems Problems) {
 	return paths, problems
 }
 
-// isLeftover reports whether a file is hidden, set aside, a README, or left by
+// IsLeftover reports whether a file is hidden, set aside, a README, or left by
 // an editor or a package manager.
-func isLeftover(name string) bool {
+func IsLeftover(name string) bool {
 	name = strings.ToLower(name)
 	extension := filepath.Ext(name)
 	switch extension {

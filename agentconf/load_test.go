@@ -125,3 +125,28 @@ func BenchmarkParse(b *testing.B) {
 		})
 	}
 }
+
+func TestPastedText(t *testing.T) {
+	for _, command := range []string{"sort\u00a0-u", "sort –u", "echo “a b”"} {
+		_, err := parse("a.conf", "agent=a | "+command, "b.yaml", "agents:\n  b:\n    command: "+command)
+		wantProblems(t, err, "a.conf:1: command: …typographic", "b.yaml:3: command: …typographic")
+	}
+	equal(t, "quoted", programOf(mustParse(t, "a.conf", "agent=a | echo '–' it’s"), "a").Command, []string{"echo", "–", "it’s"})
+	_, err := parse("a.yaml", "user:\u00a0x\nkeep: 1d\n")
+	wantProblems(t, err, "a.yaml:1: invalid YAML…no-break")
+
+	job, err := ParseJobLine("scan 10.30\u00a0AM.png")
+	equal(t, "a file's name", job.Args, []string{"10.30\u00a0AM.png"})
+	equal(t, "its error", err, nil)
+	_, err = ParseJobLine("scan a\rscan b\r")
+	wantError(t, "lines that end in CR", err, "carriage return")
+}
+
+func TestCommentAfterACommand(t *testing.T) {
+	c := mustParse(t, "a.conf", "agent=a | /opt/a x#y # it's the first\nagent=a | /opt/a x#y\nagent=a fast | /opt/a x#y\nagent=a | /opt/b\n")
+	equal(t, "rows", c.Rows(), []Row{{"a", "localhost", 3, []string{"/opt/a", "x#y"}}, {"a", "localhost", 1, []string{"/opt/b"}}})
+}
+
+func TestNoAgentsIsAWarning(t *testing.T) {
+	wantProblems(t, mustParse(t, "a.yaml", "").Warnings(), "the configuration defines no agent")
+}

@@ -23,8 +23,8 @@ func IsVariableName(name string) bool {
 	return madeOf(name, "_") && !unicode.IsDigit(rune(name[0]))
 }
 
-// checkName checks the name of an agent, host or resource.
-func checkName(kind, name string) error {
+// CheckName checks the name of an agent, host or resource.
+func CheckName(kind, name string) error {
 	if madeOf(name, "_.-") && len(name) <= maxNameBytes && name[0] != '-' {
 		return nil
 	}

@@ -103,13 +103,15 @@ func (l *loader) readFile(data []byte) {
 		l.abandon(Problem{l.at(strings.Count(before, "\n") + 1), "the file holds a NUL byte", "save it as plain text, in UTF-8"})
 		return
 	}
-	switch strings.ToLower(filepath.Ext(l.file)) {
-	case ".yaml", ".yml":
+	if IsYAML(l.file) {
 		l.readYAML(text)
-	default:
+	} else {
 		l.readScheduler(text)
 	}
 }
+
+// IsYAML reports whether a file of that name is read as YAML.
+func IsYAML(name string) bool { return hasWord(".yaml .yml", strings.ToLower(filepath.Ext(name))) }
 
 func (l *loader) at(line int) Position { return Position{File: l.file, Line: line} }
 

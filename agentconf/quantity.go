@@ -119,6 +119,9 @@ func count(least, most int) func(string) (int, error) {
 	}
 }
 
+// ParseSlots reads how many runs a host or an agent may have at once.
+func ParseSlots(text string) (int, error) { return count(1, maxSlots)(text) }
+
 // positive makes a parser refuse 0, which a user might take for "no limit".
 func positive[T ~int64](parse func(string) (T, error)) func(string) (T, error) {
 	return func(text string) (T, error) {

@@ -27,7 +27,7 @@ type agentDraft struct {
 }
 
 func (l *loader) addHost(host Host, at Position) {
-	l.check(at, "", checkName("host", host.Name))
+	l.check(at, "", CheckName("host", host.Name))
 	switch first := l.hosts.byName[host.Name]; {
 	case first == nil:
 		l.hosts.add(host.Name, &hostDraft{Host: host, at: at})
@@ -40,7 +40,7 @@ func (l *loader) addHost(host Host, at Position) {
 
 func (l *loader) addAgent(d *draft) {
 	name, at := d.agent.Name, d.agent.At
-	l.check(at, "", checkName("agent", name))
+	l.check(at, "", CheckName("agent", name))
 	if first := l.agents.byName[name]; first != nil {
 		l.redefined("agent", name, at, first.At)
 		return

@@ -36,7 +36,7 @@ func (l *loader) readSetting(at Position, line string) {
 	case keyword == "%host" && len(values) >= 1 && len(values) <= 3:
 		host := Host{Name: values[0], Slots: unlimited, Urgent: defaultUrgent}
 		if len(values) > 1 && values[1] != "-1" {
-			set(l, attributeField(at, "%Host max", values[1]), &host.Slots, count(1, maxSlots))
+			set(l, attributeField(at, "%Host max", values[1]), &host.Slots, ParseSlots)
 		}
 		if len(values) > 2 {
 			set(l, attributeField(at, "%Host urgent", values[2]), &host.Urgent, count(0, maxSlots))
@@ -116,7 +116,10 @@ func (l *loader) applyAttributes(d *draft) {
 // schedulerCommand uses a shell only where the line needs one, since a shell
 // would turn a signal into an exit code.
 func schedulerCommand(line string, input Input) ([]string, error) {
-	split, err := splitLine(line)
+	split, err := splitConfigured(line)
+	if split.operator == "#" { // a comment is no reason for a shell
+		line, split.operator = strings.TrimRight(line[:len(line)-len(split.rest)], blanks), ""
+	}
 	switch {
 	case err != nil:
 		return nil, err

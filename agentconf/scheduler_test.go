@@ -53,7 +53,7 @@ func TestSchedulerCommands(t *testing.T) {
 	}
 	for _, command := range []string{
 		"a | b", "a > f", "a; b", "a && b", "a $X", `a "$X"`, "a \"`b`\"", "A=1 a", "a *.c", "a ?", "a [b]", "a ~/f",
-		"exit 3", "cd /", "! a", "(a)", "a # it's a comment",
+		"exit 3", "cd /", "! a", "(a)",
 	} {
 		equal(t, command, programOf(mustParse(t, "s", "agent=a | "+command), "a").Command, []string{"/bin/sh", "-c", command})
 	}

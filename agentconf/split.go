@@ -40,6 +40,21 @@ type splitter struct {
 	operator string
 	// expands is set if a shell would not take the words as they are.
 	expands bool
+	// pasted is the first unquoted word that a word processor seems to have changed.
+	pasted string
+}
+
+// splitConfigured splits a command in a configuration, where a typographic
+// space, dash or quote is a slip. In a job's arguments it is a file's name.
+func splitConfigured(line string) (splitter, error) {
+	s, err := splitLine(line)
+	if err == nil && s.pasted != "" {
+		err = Problem{
+			Message: quote(s.pasted) + " has a typographic space, dash or quote",
+			Hint:    "retype it in ASCII, or put it in single quotes if it is meant",
+		}
+	}
+	return s, err
 }
 
 func (s *splitter) refusal(hint string) error {
@@ -76,6 +91,9 @@ func splitLine(line string) (splitter, error) {
 func (s *splitter) readWord() error {
 	s.expands = s.expands || s.rest[0] == '~'
 	word := s.readPlain()
+	if s.pasted == "" && (strings.Contains(word, "\u00a0") || strings.IndexAny(word, "–—‘’“”") == 0) {
+		s.pasted = word
+	}
 	if s.atWordEnd() { // the usual case, which needs no copy
 		s.words = append(s.words, word)
 		return nil

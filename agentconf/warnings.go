@@ -16,6 +16,9 @@ import (
 // that look like a misspelled key, since those set nothing.
 func (c *Config) Warnings() Problems {
 	var warnings Problems
+	if len(c.Agents) == 0 {
+		warnings = append(warnings, Problem{Message: "the configuration defines no agent"})
+	}
 	askedAccounts := map[string]bool{} // one warning will do for each
 	for p := range c.Programs() {
 		if !programExists(p) {

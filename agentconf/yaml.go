@@ -63,7 +63,7 @@ func (l *loader) readHost(entry field) {
 	for _, f := range l.keywords(entry, "{slots: 4, urgent: 1}") {
 		switch f.key {
 		case "slots":
-			set(l, f, &host.Slots, count(1, maxSlots))
+			set(l, f, &host.Slots, ParseSlots)
 		case "urgent":
 			set(l, f, &host.Urgent, count(0, maxSlots))
 		default:
@@ -87,7 +87,7 @@ func (l *loader) readResource(entry field) {
 	if d.program.Timeout == 0 {
 		l.report(d.given["timeout"], "timeout: must be more than 0", "every user of the resource waits for its recovery")
 	}
-	l.check(entry.at, "", checkName("resource", entry.key))
+	l.check(entry.at, "", CheckName("resource", entry.key))
 	if first := l.resources.byName[entry.key]; first != nil {
 		l.redefined("resource", entry.key, entry.at, first.program.At)
 	} else {

@@ -118,6 +118,10 @@ func (l *loader) syntaxProblem(text string, err error) Problem {
 	if number > 0 && number <= len(lines) {
 		line = lines[number-1]
 	}
+	// After a colon, one makes the key a value, and the next line the fault.
+	if number > 1 && number <= len(lines) && strings.Contains(lines[number-2], ":\u00a0") {
+		number, line = number-1, lines[number-2]
+	}
 	return Problem{l.at(number), "invalid YAML: " + printable(message), syntaxHint(message, line)}
 }
 
