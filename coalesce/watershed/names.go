@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"strings"
-	"syscall"
 )
 
 const (
@@ -81,11 +80,8 @@ func failure(action, path string, err error) error {
 	if err == nil {
 		return nil
 	}
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		return fmt.Errorf("could not %s `%s': %s", action, path, capitalise(errno.Error()))
-	}
 	if inner, ok := errors.AsType[*fs.PathError](err); ok {
 		err = inner.Err
 	}
-	return fmt.Errorf("could not %s `%s': %w", action, path, err)
+	return fmt.Errorf("could not %s `%s': %s", action, path, capitalise(err.Error()))
 }
