@@ -21,6 +21,7 @@ type child struct {
 	engine     *Engine
 	pid, pidfd int // pidfd is -1 on an old kernel, where the output's end must do
 	output     int // -1 once it has ended
+	writeEnd   int // kept open, so that an exit wakes this process once and not twice
 	exited     bool
 	left       int // bytes in the pipe at the exit
 	beatAt     time.Time
@@ -32,8 +33,7 @@ func (e *Engine) start(j job) (*child, *coalesce.Result) {
 	if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC); err != nil {
 		return nil, &coalesce.Result{Kind: coalesce.ExecFailed, Detail: "pipe: " + err.Error()}
 	}
-	defer unix.Close(pipe[1]) //nolint:errcheck // the command has its own copy
-	c := &child{engine: e, pidfd: -1, output: pipe[0]}
+	c := &child{engine: e, pidfd: -1, output: pipe[0], writeEnd: pipe[1]}
 	files := []uintptr{e.null.Fd(), uintptr(pipe[1]), e.Errors.Fd()}
 	if e.merged {
 		files[2] = files[1]
@@ -62,8 +62,12 @@ func (e *Engine) start(j job) (*child, *coalesce.Result) {
 		argv, variables = j.shellCommand()
 		err = execute(argv, variables)
 	}
+	if err != nil || c.pidfd < 0 {
+		_ = unix.Close(c.writeEnd)
+		c.writeEnd = -1
+	}
 	if err != nil {
-		_ = unix.Close(pipe[0])
+		_ = unix.Close(c.output)
 		errno, _ := errors.AsType[syscall.Errno](err)
 		return nil, &coalesce.Result{Kind: coalesce.ExecFailed, Errno: errno, Detail: argv[0] + ": " + err.Error()}
 	}
@@ -142,7 +146,7 @@ func (c *child) read(buffer []byte) (int, error) {
 }
 
 func (c *child) wait() (status syscall.WaitStatus, err error) {
-	_, _ = unix.Close(c.output), unix.Close(c.pidfd) // either may be -1
+	_, _, _ = unix.Close(c.output), unix.Close(c.writeEnd), unix.Close(c.pidfd) // any may be -1
 	for {
 		if _, err = syscall.Wait4(c.pid, &status, 0, nil); !errors.Is(err, syscall.EINTR) {
 			return status, os.NewSyscallError("wait", err)

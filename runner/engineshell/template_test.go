@@ -87,8 +87,11 @@ func TestDataArrivesWholeHoweverItIsQuoted(t *testing.T) {
 	}
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, place := range places {
-		for round := range 6 {
-			line := pick(random, hostile, 2*round)
+		for round := range 8 {
+			line := []string{"", "", "* ~ $HOME", "* x"}[min(round, 3)]
+			if round > 3 {
+				line = pick(random, hostile, 10)
+			}
 			words := strings.FieldsFunc(line, func(r rune) bool { return r == ' ' || r == '\t' })
 			name, value := "%{*}", line
 			if round%2 == 1 {
