@@ -13,6 +13,7 @@ import (
 
 	systemd "github.com/coreos/go-systemd/v22/dbus"
 	"github.com/godbus/dbus/v5"
+	"golang.org/x/sys/unix"
 
 	"example.org/unit-runner/agentconf"
 )
@@ -164,7 +165,7 @@ func (u Unit) addSupervisor(b *builder) {
 	b.add("ExecStart", quoteWords(argv), systemd.PropExecStart(argv, false))
 	if u.BindFrom != "" {
 		b.add("BindReadOnlyPaths", quoteWords([]string{u.BindFrom})+":"+quoteWords([]string{u.Supervisor}),
-			property("BindReadOnlyPaths", []bindMount{{Source: u.BindFrom, Destination: u.Supervisor}}))
+			property("BindReadOnlyPaths", []bindMount{{Source: u.BindFrom, Destination: u.Supervisor, Flags: unix.MS_REC}}))
 	}
 	if _, ok := find(u.Program, "NoExecPaths"); ok {
 		b.list("ExecPaths", u.Supervisor)
@@ -197,8 +198,8 @@ func (u Unit) addSupervisor(b *builder) {
 // without which a run would swap instead of being stopped.
 func (u Unit) limits() []agentconf.UnitSetting {
 	settings := keySettings(u.Program)
-	_, inUnit := find(u.Program, "MemoryMax")
-	if _, swap := find(u.Program, "MemorySwapMax"); !swap && (inUnit || u.Program.Memory > 0) {
+	limit, inUnit := find(u.Program, "MemoryMax")
+	if _, swap := find(u.Program, "MemorySwapMax"); !swap && (inUnit && limit != "infinity" || u.Program.Memory > 0) {
 		settings = append(settings, agentconf.UnitSetting{At: u.Program.At, Name: "MemorySwapMax", Value: "0"})
 	}
 	return settings

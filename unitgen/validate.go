@@ -38,6 +38,10 @@ func Convert(s agentconf.UnitSetting) ([]systemd.Property, error) {
 	if s.Value != plainText(s.Value) {
 		return nil, fmt.Errorf("%s: the value must be one line of printable text, of at most %d bytes", s.Name, maxTextLength)
 	}
+	// In a unit file that resets a list, and over D-Bus it may forbid everything.
+	if s.Value == "" && f.choices != capabilities {
+		return nil, hinted{s.Name + " has no value", "give it one, or leave it out"}
+	}
 	properties, err := f.convert(assignment{s.Name, s.Value, f.choices})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", s.Name, err)
