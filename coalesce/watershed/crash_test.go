@@ -185,3 +185,17 @@ func TestCleanup(t *testing.T) {
 	member.Want(proctest.Exit(0))
 	s.WantLog("first again")
 }
+
+func TestAnsweredCallerDoesNotWaitForTheNextRun(t *testing.T) {
+	s := newScene(t)
+	finish := s.occupy(ours(t))
+	runner, joiner := s.queue(ours(t), again), s.queue(ours(t), again)
+	resume := s.suspend(joiner)
+	finish()
+	runner.Want(proctest.Exit(0))
+	finish = s.occupy(ours(t))
+	resume()
+	joiner.Want(proctest.Exit(0))
+	finish()
+	s.WantLog("first again first")
+}

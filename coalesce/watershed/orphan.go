@@ -51,7 +51,7 @@ func readOrphan(lockFile *os.File) (o orphan, found bool) {
 func (o orphan) wait() error {
 	pidfd, err := unix.PidfdOpen(o.pid, 0)
 	if err == nil {
-		defer unix.Close(pidfd) //nolint:errcheck // nothing was written
+		defer unix.Close(pidfd)
 	}
 	// Checked after the process is pinned, since its PID may have been reused.
 	if proctree.StartTime(o.pid) != o.started {
