@@ -34,6 +34,11 @@ const systemCallGroups = "@aio @basic-io @chown @clock @cpu-emulation @debug @de
 	"@keyring @known @memlock @module @mount @network-io @obsolete @pkey @privileged @process @raw-io @reboot " +
 	"@resources @sandbox @setuid @signal @swap @sync @system-service @timer"
 
+const addressFamilies = "AF_LOCAL AF_UNIX AF_FILE AF_INET AF_AX25 AF_IPX AF_APPLETALK AF_NETROM AF_BRIDGE AF_ATMPVC AF_X25 AF_INET6 " +
+	"AF_ROSE AF_DECnet AF_NETBEUI AF_SECURITY AF_KEY AF_NETLINK AF_ROUTE AF_PACKET AF_ASH AF_ECONET AF_ATMSVC " +
+	"AF_RDS AF_SNA AF_IRDA AF_PPPOX AF_WANPIPE AF_LLC AF_IB AF_MPLS AF_CAN AF_TIPC AF_BLUETOOTH AF_IUCV AF_RXRPC " +
+	"AF_ISDN AF_PHONET AF_IEEE802154 AF_CAIF AF_ALG AF_NFC AF_VSOCK AF_KCM AF_QIPCRTR AF_SMC AF_XDP AF_MCTP"
+
 // The structures that D-Bus carries.
 type (
 	pair   struct{ First, Second string }
@@ -187,7 +192,13 @@ func toAddressFamilies(a assignment) ([]systemd.Property, error) {
 	if a.text == "none" {
 		a.text = ""
 	}
-	return a.gives(a.toFilter(), nil)
+	f := a.toFilter()
+	for _, word := range f.Names {
+		if _, err := a.choice(word); err != nil { // the manager would pass over it
+			return nil, err
+		}
+	}
+	return a.gives(f, nil)
 }
 
 func toErrno(a assignment) ([]systemd.Property, error) {

@@ -59,7 +59,7 @@ var families = [...]family{
 	{names: "SystemCallFilter", convert: toSystemCalls, choices: systemCallGroups},
 	{names: "SystemCallErrorNumber", convert: toErrno},
 	{names: "SystemCallArchitectures", convert: toWords},
-	{names: "RestrictAddressFamilies", convert: toAddressFamilies},
+	{names: "RestrictAddressFamilies", convert: toAddressFamilies, choices: addressFamilies},
 	{names: "RestrictNamespaces", convert: toNamespaces, choices: namespaces},
 	{names: "IPAddressAllow IPAddressDeny", convert: toAddresses, needs: NeedsSystem | NeedsBPF},
 	{names: "IPAccounting", convert: toBool, needs: NeedsSystem | NeedsBPF},

@@ -120,10 +120,16 @@ func TestSystemdReadsEverySettingAsWeDo(t *testing.T) {
 func show(t *testing.T, names []string) (units [][]string) {
 	const own = "Id Names After Job FragmentPath Transient UnitFileState UnitFilePreset StateChangeTimestamp StateChangeTimestampMonotonic"
 	for text := range strings.SplitSeq(strings.TrimSpace(testenv.Output(t, "systemctl", append([]string{"show"}, names...)...)), "\n\n") {
-		units = append(units, slices.DeleteFunc(strings.Split(text, "\n"), func(line string) bool {
-			name, _, _ := strings.Cut(line, "=")
-			return matches(own, name) || strings.Contains(line, "=runner-") // a dynamic account
-		}))
+		var facts []string
+		for line := range strings.Lines(text) {
+			name, value, _ := strings.Cut(line, "=")
+			if !matches(own, name) && !strings.HasPrefix(value, "runner-") { // a dynamic account has the unit's name
+				for word := range strings.FieldsSeq(value) { // sets come in any order
+					facts = append(facts, name+"="+word)
+				}
+			}
+		}
+		units = append(units, facts)
 	}
 	return units
 }

@@ -123,6 +123,7 @@ func TestValidate(t *testing.T) {
 		"unit: {Group: \"a\\nb\"}":                       "one line",
 		"unit: {Group: ''}":                              "no value",
 		"unit: {RestrictAddressFamilies: }":              "no value",
+		"unit: {RestrictAddressFamilies: ~AF_PAKCET}":    "did you mean AF_PACKET?",
 		"unit: {Nice: [1, 2]}":                           "set twice",
 		"memory: 1G, unit: {MemoryMax: 2G}":              "set twice",
 	} {
