@@ -7,7 +7,6 @@ import (
 	"example.org/unit-runner/agentconf"
 	"example.org/unit-runner/coalesce"
 	"example.org/unit-runner/runner/model"
-	"example.org/unit-runner/runner/recovery"
 )
 
 // way is how a cohort gets a process, from the best to the worst.
@@ -135,7 +134,7 @@ func (c *Core) obstacle(p *placement, urgent bool) obstacle {
 	if _, is := c.pauseOf(p); is {
 		return paused
 	}
-	if slices.ContainsFunc(p.resources, func(r *resource) bool { return r.Next() != recovery.Admit }) {
+	if slices.ContainsFunc(p.resources, (*resource).closed) {
 		return resourceMarked
 	}
 	// An idle unit may sit in an urgent slot, so it is not enough that there is one.

@@ -46,6 +46,7 @@ type harness struct {
 	*sched.Core
 	t       *testing.T
 	now     model.Time
+	boot    string
 	config  *config
 	disk    disk
 	notices []model.Notice
@@ -62,7 +63,7 @@ func start(t *testing.T, text string) *harness {
 }
 
 func (h *harness) restart() {
-	h.Core = sched.New(h.config, h.disk.load(), h.now, sched.Options{UnitName: unitName})
+	h.Core = sched.New(h.config, h.disk.load(), h.now, sched.Options{Boot: h.boot, UnitName: unitName})
 	h.step()
 }
 

@@ -116,7 +116,7 @@ func (c *Core) reasonOn(p *placement, co *cohort) string {
 		scope, _ := c.pauseOf(p)
 		return scope.String() + " is paused"
 	case resourceMarked:
-		at := slices.IndexFunc(p.resources, func(r *resource) bool { return r.Next() != recovery.Admit })
+		at := slices.IndexFunc(p.resources, (*resource).closed)
 		return "resource " + p.resources[at].name + " " + c.describeResource(p.resources[at])
 	case agentFull:
 		return fmt.Sprintf("agent %s is at its max of %d on host %s", p.agent.Name, p.own.limit(co.urgent), p.Host)
@@ -133,6 +133,8 @@ func (c *Core) reasonOn(p *placement, co *cohort) string {
 
 func (c *Core) describeResource(r *resource) string {
 	switch step := r.Next(); {
+	case step == recovery.Admit:
+		return "was in use when the machine went down"
 	case step == recovery.Wait:
 		return "is being recovered"
 	case step == recovery.StopUsers:

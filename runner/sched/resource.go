@@ -15,7 +15,11 @@ type resource struct {
 	failures  int
 	notBefore model.Time
 	stopped   bool // its users have been told to stop
+	// unheard counts its users from before a reboot, whose fates are yet to be reported.
+	unheard int
 }
+
+func (r *resource) closed() bool { return r.Next() != recovery.Admit || r.unheard > 0 }
 
 func (c *Core) resource(name string) *resource {
 	r := c.resources[name]

@@ -51,9 +51,11 @@ type sim struct {
 	trace *strings.Builder
 	seen  map[string]int
 
-	now     model.Time
-	boot    int
-	faults  bool
+	now    model.Time
+	boot   int
+	faults bool
+	// warmth is for the seeds that feed one warm agent, whose runs start ahead of the saves.
+	warmth  bool
 	config  *config
 	disk    disk
 	daemon  *daemon
@@ -77,11 +79,15 @@ func simulate(seed uint64, seen map[string]int, trace *strings.Builder) (failure
 		}
 	}()
 	s := &sim{Rand: rand.New(rand.NewPCG(seed, 0)), trace: trace, seen: seen, now: epoch, faults: true, disk: newDisk(), truth: newTruth()}
+	s.warmth = s.oneIn(2)
 	s.reconfigure()
 	s.startDaemon()
 
 	// Each seed has its own mix, since some bugs need one fault often and another never.
 	steps := []step{{40, s.stepProcess}, {40, s.collect}, {30, s.stepCommitter}, {15, s.submit}}
+	if s.warmth {
+		steps = append(steps, step{100, s.stepProcess}, step{40, s.collect}, step{8, s.cancel}, step{s.IntN(10), s.crash})
+	}
 	for _, optional := range []step{
 		{8, s.tick}, {15, s.submit}, {60, s.stepProcess}, {60, s.collect}, {4, s.cancel}, {3, s.retry}, {2, s.pause}, {2, s.reload},
 		{1, s.retireWarm}, {1, s.stepClock}, {3, s.failCommit}, {3, s.crash}, {1, s.cutPower}, {3, s.harmProcess}, {2, s.settle},
@@ -143,6 +149,9 @@ func (s *sim) stepClock() {
 }
 
 func (s *sim) oneIn(n int) bool { return s.IntN(n) == 0 }
+
+// mishap reports whether a process goes wrong by itself.
+func (s *sim) mishap(odds int) bool { return s.faults && s.oneIn(odds) && (!s.warmth || s.oneIn(5)) }
 
 func pick[T any](s *sim, among ...T) T { return among[s.IntN(len(among))] }
 

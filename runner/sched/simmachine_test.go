@@ -125,7 +125,7 @@ func (s *sim) stepProcess() {
 	case x == nil:
 		s.logf("unit %d leaves", p.ID)
 		p.die()
-	case !x.begun && s.faults && s.oneIn(8):
+	case !x.begun && s.mishap(8):
 		if len(p.ledger) == 1 {
 			p.launchFault = pick(s, sched.NotBegun, sched.Deferred, sched.FalseStart, sched.FalseStart)
 		}
@@ -138,7 +138,7 @@ func (s *sim) stepProcess() {
 		result := killed(syscall.SIGTERM)
 		result.Kind = coalesce.Cancelled
 		s.end(p, result)
-	case s.faults && s.oneIn(4):
+	case s.mishap(4):
 		result := pick(s, exited(1+s.IntN(200)), exited(1), killed(syscall.SIGSEGV))
 		result.Unanswered = p.Warm && result.Kind == coalesce.Exited
 		s.end(p, result)

@@ -223,7 +223,7 @@ func (s *sim) checkAdmissible(x *execution) {
 		}
 	}
 	for _, name := range x.unit.Uses {
-		if s.daemon.mustMend[name] {
+		if s.daemon.mustMend[name] || s.usedBeforeReboot(name) {
 			s.failf("run %d starts while %s needs recovery", x.run, name)
 		}
 	}
@@ -232,6 +232,12 @@ func (s *sim) checkAdmissible(x *execution) {
 			s.failf("run %d starts while %s is paused", x.run, scope)
 		}
 	}
+}
+
+func (s *sim) usedBeforeReboot(name string) bool {
+	return slices.ContainsFunc(s.daemon.followers, func(f *follower) bool {
+		return f.unit.Boot != fmt.Sprint(s.boot) && slices.Contains(f.unit.Uses, name)
+	})
 }
 
 // checkUnsaved requires that the store names no run that a ledger skips, so that

@@ -46,6 +46,9 @@ func (s *sim) reconfigure() {
 		if s.faults && s.oneIn(3) {
 			keys = append(keys, "hosts: "+pick(s, simHosts...))
 		}
+		if s.warmth && name == "c" {
+			keys = []string{"command: work, protocol: line, max: 1", "coalesce: " + pick(s, "args", "args", "args", "agent", "none")}
+		}
 		fmt.Fprintf(&yaml, "  %s: {%s}\n", name, strings.Join(keys, ", "))
 		later = append(later, name)
 	}
@@ -94,6 +97,9 @@ func (s *sim) randomSpec() model.Spec {
 	if spec.Agent == "lines" && s.oneIn(3) {
 		spec.Attributes = []string{"fast"}
 	}
+	if s.warmth && !s.oneIn(10) {
+		return model.Spec{Agent: "c", Args: []string{fmt.Sprint(s.IntN(8))}, Key: pick(s, "", "", "k", "l"), Host: "north"}
+	}
 	for s.oneIn(6) {
 		spec.After = append(spec.After, s.someJob())
 	}
@@ -110,7 +116,7 @@ func (s *sim) submitOne(spec model.Spec) {
 	s.submissions++
 	admission := d.core.Submit(spec, s.submissions, s.history(spec.After...))
 	s.logf("submit %q key %q on %q %v after %v, priority %d, urgent %t, alone %t: %v", append([]string{spec.Agent}, spec.Args...),
-spec.Key, spec.Host, spec.Attributes, spec.After, spec.Priority, spec.Urgent, spec.Alone, admission)
+		spec.Key, spec.Host, spec.Attributes, spec.After, spec.Priority, spec.Urgent, spec.Alone, admission)
 	if admission.Error != nil {
 		return
 	}

@@ -93,7 +93,10 @@ func (c *Core) count(u *unit, n int) {
 		u.placement.own.live += n
 	}
 	for _, name := range u.Uses {
-		c.resource(name).Users += n
+		r := c.resource(name)
+		if r.Users += n; u.Boot != c.options.Boot {
+			r.unheard += n
+		}
 	}
 	if u.Recovers != "" {
 		c.resource(u.Recovers).Recovering = n > 0
