@@ -197,11 +197,16 @@ func named(file *os.File) (bool, error) {
 // observe returns the resource's state, and takes the lock that acting on it
 // needs: shared to Admit, exclusive to Recover, and otherwise none.
 func (d *directory) observe() (Resource, error) {
-	for {
-		marked, err := d.marked()
-		if err != nil {
-			return Resource{}, err
-		}
+	marked, err := d.marked()
+	if err != nil {
+		return Resource{}, err
+	}
+	return d.confirm(marked)
+}
+
+// confirm repeats a scan under the lock that its answer calls for.
+func (d *directory) confirm(marked bool) (Resource, error) {
+	for ; ; marked = !marked {
 		mode, refused := filelock.Shared, Resource{Recovering: true}
 		if marked {
 			// Or it may be a recovery that holds the lock. Either way, we wait.
@@ -210,7 +215,6 @@ func (d *directory) observe() (Resource, error) {
 		if taken, err := filelock.Try(d.lock, mode); !taken {
 			return refused, err
 		}
-		// Only a look under the lock counts.
 		if confirmed, err := d.marked(); confirmed == marked || err != nil {
 			return Resource{Marked: marked}, err
 		}

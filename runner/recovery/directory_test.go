@@ -115,29 +115,24 @@ func TestRecoveryExcludesEveryoneUntilItsLockIsFree(t *testing.T) {
 	arrive(t, path, Admit)
 }
 
-func TestMarkIsCheckedAgainUnderTheLock(t *testing.T) {
+func TestScanIsCheckedAgainUnderTheLock(t *testing.T) {
 	path := t.TempDir()
-	for range 20 {
-		user(t, path).close()
-		recoveries := make(chan struct{}, 1000)
-		var guards sync.WaitGroup
-		for range 8 {
-			guards.Go(func() {
-				for step := Wait; step != Admit; {
-					d := must(openDirectory(path))
-					if step = must(d.observe()).Next(); step == Recover {
-						recoveries <- struct{}{}
-						if err := d.clearMarks(); err != nil {
-							t.Error(err)
-						}
-					}
-					d.close()
-				}
-			})
-		}
-		if guards.Wait(); len(recoveries) != 1 {
-			t.Fatalf("one death caused %d recoveries", len(recoveries))
-		}
+	slow := must(openDirectory(path))
+	defer slow.close()
+
+	before := must(slow.marked())
+	user(t, path).close()
+	if must(slow.confirm(before)).Next() != Recover {
+		t.Error("a guard got in after a death")
+	}
+	check(t, filelock.Take(slow.lock, filelock.Unlocked))
+
+	before = must(slow.marked())
+	quick := arrive(t, path, Recover)
+	check(t, quick.clearMarks())
+	quick.close()
+	if must(slow.confirm(before)).Next() != Admit {
+		t.Error("one death caused two recoveries")
 	}
 }
 
