@@ -4,7 +4,8 @@ import (
 	"bytes"
 	"os"
 	"strconv"
-	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // Fields of /proc/PID/stat, numbered as in proc(5).
@@ -16,13 +17,23 @@ const (
 
 // statField returns "" for a process that is gone.
 func statField(pid, number int) string {
-	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-	// The state follows the name, which may hold anything.
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	if number-stateField >= len(fields) {
+	// A scan reads every process's file, and os.ReadFile takes three times the calls.
+	fd, err := unix.Open("/proc/"+strconv.Itoa(pid)+"/stat", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
 		return ""
 	}
-	return fields[number-stateField]
+	defer unix.Close(fd)
+	var buffer [1024]byte
+	n, _ := unix.Read(fd, buffer[:])
+	stat, at := buffer[:max(n, 0)], stateField
+	// The state follows the name, which may hold anything.
+	for field := range bytes.FieldsSeq(stat[bytes.LastIndexByte(stat, ')')+1:]) {
+		if at == number {
+			return string(field)
+		}
+		at++
+	}
+	return ""
 }
 
 // StartTime tells a process from the others that have its PID during one boot.

@@ -105,6 +105,8 @@ func (t *Tree) Signal(signal syscall.Signal) {
 	}
 }
 
-func (t *Tree) children() []int {
-	return slices.DeleteFunc(families()[os.Getpid()], func(pid int) bool { return slices.Contains(t.strangers, pid) })
+func (t *Tree) children() []int { return t.withoutStrangers(families()[os.Getpid()]) }
+
+func (t *Tree) withoutStrangers(pids []int) []int {
+	return slices.DeleteFunc(pids, func(pid int) bool { return slices.Contains(t.strangers, pid) })
 }

@@ -72,14 +72,17 @@ func (t *Tree) End(signals Signals, grace time.Duration) {
 	adoption := time.NewTicker(100 * time.Millisecond)
 	defer adoption.Stop()
 	ending, kill := syscall.SIGTERM, time.After(grace)
-	for t.Reap(); !t.Empty; t.Reap() {
-		t.Signal(ending)
+	for {
 		select {
 		case <-signals.Child:
 		case <-adoption.C:
 		case <-kill:
 			ending = syscall.SIGKILL
 		}
+		if t.Reap(); t.Empty {
+			return
+		}
+		t.Signal(ending)
 	}
 }
 
@@ -89,12 +92,12 @@ func (t *Tree) End(signals Signals, grace time.Duration) {
 func (t *Tree) terminateAll() {
 	type pinned struct{ pid, pidfd int }
 	var found []pinned
-	for _, pid := range t.children() {
+	children := families()
+	for _, pid := range t.withoutStrangers(children[os.Getpid()]) {
 		if pidfd, err := unix.PidfdOpen(pid, 0); err == nil {
 			found = append(found, pinned{pid, pidfd})
 		}
 	}
-	children := families()
 	for i := 0; i < len(found); i++ {
 		parent := found[i]
 		for _, pid := range children[parent.pid] {
