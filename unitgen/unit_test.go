@@ -1,6 +1,7 @@
 package unitgen
 
 import (
+	"os"
 	"reflect"
 	"strings"
 	"testing"
@@ -128,7 +129,7 @@ func TestValidate(t *testing.T) {
 		"memory: 1G, unit: {MemoryMax: 2G}":              "set twice",
 	} {
 		got := Validate(load(t, keys)).Error()
-		if want == "" && got != "" || want != "" && !(strings.HasPrefix(got, "a.yaml:1: ") && strings.Contains(got, want)) {
+		if (want != "") != strings.HasPrefix(got, "a.yaml:1: ") || !strings.Contains(got, want) {
 			t.Errorf("%s: got %q, want %q", keys, got, want)
 		}
 	}
@@ -138,6 +139,19 @@ func TestASettingThatIsOffNeedsNothing(t *testing.T) {
 	for value, want := range map[string]Need{"strict": NeedsNamespace, "true": NeedsNamespace, "off": 0} {
 		if got := Needs(agentconf.UnitSetting{Name: "ProtectSystem", Value: value}); got != want {
 			t.Errorf("%s: got %b, want %b", value, got, want)
+		}
+	}
+}
+
+// The error for an unknown setting sends people there.
+func TestTheManualListsEverySetting(t *testing.T) {
+	manual, err := os.ReadFile("../docs/units.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range SettingNames() {
+		if !strings.Contains(string(manual), "`"+name+"`") {
+			t.Errorf("%s is missing", name)
 		}
 	}
 }

@@ -10,7 +10,9 @@ import (
 
 // configFlag adds -c to a command that reads the configuration.
 func configFlag(cmd *cobra.Command) *string {
-	return cmd.Flags().StringP("config", "c", places.Config(), "the configuration `FILE` ($RUNNER_CONFIG)")
+	path := cmd.Flags().StringP("config", "c", "", "the configuration `FILE`, or $RUNNER_CONFIG\n(default: "+places.Config()+")")
+	*path = places.Config() // pflag would print it on the first line, past 80 columns
+	return path
 }
 
 // loadConfig reads a configuration as the daemon would, and refuses what is

@@ -160,7 +160,7 @@ func TestArithmeticTakesOnlyNumbers(t *testing.T) {
 	if got := inEveryShell(t, j)["bash"]; got != "-42 x\n" {
 		t.Errorf("got %q", got)
 	}
-	if _, err := j.Template.newJob("a[$(>sprung)]"); err == nil || !strings.Contains(err.Error(), "whole number for %{1}") {
+	if _, err := j.newJob("a[$(>sprung)]"); err == nil || !strings.Contains(err.Error(), "whole number for %{1}") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -42,12 +42,12 @@ func spelling(p *agentconf.Program, s agentconf.UnitSetting) string {
 	return map[string]string{"MemoryMax": "memory", "CPUQuota": "cpu", "TasksMax": "tasks"}[s.Name]
 }
 
-func (self *identity) accountObstacle(p *agentconf.Program) obstacle {
+func (me *identity) accountObstacle(p *agentconf.Program) obstacle {
 	switch {
-	case !self.is(p.User) && !self.isRoot():
+	case !me.is(p.User) && !me.isRoot():
 		return obstacle{"only root can change account", "remove user, or run as root"}
-	case !self.runnable && (!self.is(p.User) || unitgen.Enables(p, "DynamicUser")):
-		return obstacle{"other accounts may not execute " + self.executable, "chmod o+x it"}
+	case !me.runnable && (!me.is(p.User) || unitgen.Enables(p, "DynamicUser")):
+		return obstacle{"other accounts may not execute " + me.executable, "chmod o+x it"}
 	}
 	return obstacle{}
 }

@@ -52,11 +52,11 @@ func openToAll(path string) bool {
 	return err == nil && info.Mode()&othersExecute != 0
 }
 
-func (self *identity) isRoot() bool { return self.uid == 0 }
+func (me *identity) isRoot() bool { return me.uid == 0 }
 
 // is reports whether a program's user is this process's own account.
-func (self *identity) is(account string) bool {
-	return account == "" || account == self.name || account == strconv.Itoa(self.uid)
+func (me *identity) is(account string) bool {
+	return account == "" || account == me.name || account == strconv.Itoa(me.uid)
 }
 
 // UnitFor returns the unit that the systemd launcher would start for a request.
@@ -69,25 +69,25 @@ func UnitFor(r Request) (unitgen.Unit, error) {
 	return self.unitFor(r), nil
 }
 
-func (self *identity) unitFor(r Request) unitgen.Unit {
+func (me *identity) unitFor(r Request) unitgen.Unit {
 	u := unitgen.Unit{
 		Name: r.Name, Description: r.Description, Identifier: r.Identifier,
 		Program: r.Program, ExtraMemory: r.ExtraMemory,
-		Manager:    unitgen.Manager{System: self.isRoot(), Account: self.name, Home: self.home},
-		Supervisor: self.executable,
+		Manager:    unitgen.Manager{System: me.isRoot(), Account: me.name, Home: me.home},
+		Supervisor: me.executable,
 	}
-	if u.OtherAccount() && !self.reachable || self.hiddenBySandbox(r.Program) {
-		u.BindFrom = self.executable
+	if u.OtherAccount() && !me.reachable || me.hiddenBySandbox(r.Program) {
+		u.BindFrom = me.executable
 		// A user's manager can make no mount point but inside the sandbox's own tmpfs.
-		if self.isRoot() {
+		if me.isRoot() {
 			u.Supervisor = boundPath
 		}
 	}
 	return u
 }
 
-func (self *identity) hiddenBySandbox(p *agentconf.Program) bool {
-	return !strings.HasPrefix(self.executable, "/usr/") && slices.ContainsFunc(p.Unit, func(s agentconf.UnitSetting) bool {
+func (me *identity) hiddenBySandbox(p *agentconf.Program) bool {
+	return !strings.HasPrefix(me.executable, "/usr/") && slices.ContainsFunc(p.Unit, func(s agentconf.UnitSetting) bool {
 		return unitgen.Needs(s)&unitgen.NeedsSupervisorBound != 0
 	})
 }
