@@ -43,6 +43,7 @@ type summary struct {
 	notBefore           model.Time
 	priority            int32
 	urgent              bool
+	retrying            bool // a member has failed an attempt
 }
 
 type liveRun struct {
@@ -64,6 +65,7 @@ func (s *summary) include(j *job) {
 	s.notBefore = max(s.notBefore, j.NotBefore)
 	s.priority = max(s.priority, j.Priority)
 	s.urgent = s.urgent || j.Urgent
+	s.retrying = s.retrying || j.Failures > 0
 }
 
 func (co *cohort) add(j *job) {

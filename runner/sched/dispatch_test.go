@@ -3,6 +3,7 @@ package sched_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -54,6 +55,14 @@ func TestNoJobHoldsUpOneThatCanStart(t *testing.T) {
 	h.submit("b 3")
 	h.expect("launch b 1", "launch a 1", "launch b 3")
 	h.expectReason(full, "host n has no free slot (1 of 1 in use); agent a is at its max of 1 on host s")
+}
+
+func TestAReasonNamesOnlyAFewHosts(t *testing.T) {
+	h := start(t, lines(50, 1, 50, 1))
+	h.flood("a0", 51)
+	if view, _ := h.Job(51); !strings.HasSuffix(view.Reason, "on host h3; and so on, in 46 more places") {
+		t.Error(view.Reason)
+	}
 }
 
 func TestASlotIsFreeOnlyWhenItsUnitIsGone(t *testing.T) {

@@ -264,7 +264,7 @@ func (c *Core) wakeDependants(finished []*job) {
 			switch {
 			case !awaited || c.jobs[j.ID] != j:
 			case done.Outcome.Result.Success():
-				j.Awaits = slices.Concat(j.Awaits[:at], j.Awaits[at+1:])
+				j.Awaits = without(j.Awaits, at)
 				c.touchJob(j)
 				if len(j.Awaits) == 0 {
 					c.enqueue(j)
@@ -279,6 +279,15 @@ func (c *Core) wakeDependants(finished []*job) {
 			todo = append(todo, doomed...)
 		}
 	}
+}
+
+// without leaves ids as they are, since a batch may share them. Jobs mostly
+// finish in order, and then it copies nothing.
+func without(ids []model.JobID, at int) []model.JobID {
+	if at == 0 {
+		return ids[1:]
+	}
+	return slices.Concat(ids[:at], ids[at+1:])
 }
 
 func dependencyFailed(id model.JobID) coalesce.Result {

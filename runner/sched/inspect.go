@@ -78,6 +78,9 @@ func (c *Core) Busy(scope model.Scope) bool {
 	return false
 }
 
+// maxReasons keeps a reason readable for an agent with many hosts.
+const maxReasons = 4
+
 // reason says why a cohort waits.
 func (c *Core) reason(co *cohort) string {
 	a := c.agents[co.newest.Agent]
@@ -89,17 +92,22 @@ func (c *Core) reason(co *cohort) string {
 	}
 	if co.readyAt > c.now {
 		left := roundUp(co.readyAt.Sub(c.now))
-		switch retrying := slices.ContainsFunc(co.members, func(j *job) bool { return j.Failures > 0 }); {
+		switch {
 		case co.readyAt != co.notBefore:
 			return fmt.Sprintf("debounce: %s left", left)
-		case retrying:
+		case co.retrying:
 			return fmt.Sprintf("backoff after a failed attempt: %s left", left)
 		default:
 			return "the launcher is unavailable: " + c.deferred
 		}
 	}
 	var reasons []string
-	for _, r := range a.classOf(co).routes {
+	routes := a.classOf(co).routes
+	for i, r := range routes {
+		if len(reasons) == maxReasons && len(routes)-i > 1 {
+			reasons = append(reasons, fmt.Sprintf("and so on, in %d more places", len(routes)-i))
+			break
+		}
 		if reason := c.reasonOn(r.placement, co); !slices.Contains(reasons, reason) {
 			reasons = append(reasons, reason)
 		}

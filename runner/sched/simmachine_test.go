@@ -125,7 +125,7 @@ func (s *sim) stepProcess() {
 	case x == nil:
 		s.logf("unit %d leaves", p.ID)
 		p.die()
-	case !x.begun && s.mishap(8):
+	case !x.begun && (s.mishap(8) || s.faults && s.falseStarted(x) && s.oneIn(2)):
 		if len(p.ledger) == 1 {
 			p.launchFault = pick(s, sched.NotBegun, sched.Deferred, sched.FalseStart, sched.FalseStart)
 		}
@@ -145,6 +145,11 @@ func (s *sim) stepProcess() {
 	default:
 		s.end(p, exited(0))
 	}
+}
+
+// falseStarted reports whether a member's supervisor has failed to come up before.
+func (s *sim) falseStarted(x *execution) bool {
+	return slices.ContainsFunc(x.members, func(id model.JobID) bool { return s.disk.jobs[id].FalseStarts > 0 })
 }
 
 func (s *sim) end(p *process, result coalesce.Result) {
