@@ -79,8 +79,8 @@ func TestResults(t *testing.T) {
 		{as(coalesce.Cancelled, ok), 125, "cancelled", "was cancelled"},
 		{as(coalesce.OOM, killed), 137, "oom", "ran out of memory"},
 		{as(coalesce.OOM, ok), 1, "oom", "ran out of memory"},
-		{coalesce.Result{Kind: coalesce.ExecFailed, Errno: syscall.ENOENT, Detail: "x"}, 127, "exec-failed", "could not be executed: x"},
-		{coalesce.Result{Kind: coalesce.ExecFailed, Errno: syscall.EACCES}, 126, "exec-failed", "could not be executed"},
+		{coalesce.Result{Kind: coalesce.ExecFailed, Errno: coalesce.ErrnoOf(syscall.ENOENT), Detail: "x"}, 127, "exec-failed", "could not be executed: x"},
+		{coalesce.Result{Kind: coalesce.ExecFailed, Errno: coalesce.ErrnoOf(syscall.EACCES)}, 126, "exec-failed", "could not be executed"},
 		{coalesce.Result{Kind: coalesce.DependencyFailed}, 125, "dependency-failed", "did not run"},
 		{coalesce.Result{}, 125, "lost", "was lost"},
 		{as(coalesce.KindCount, ok), 125, "lost", "was lost"}, // from a later version

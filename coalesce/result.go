@@ -1,6 +1,7 @@
 package coalesce
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"syscall"
@@ -49,11 +50,20 @@ type Result struct {
 	Waited bool               `cbor:"2,keyasint,omitempty"`
 	Status syscall.WaitStatus `cbor:"3,keyasint,omitempty"`
 	// Errno is why the command could not be executed.
-	Errno syscall.Errno `cbor:"4,keyasint,omitempty"`
+	Errno Errno `cbor:"4,keyasint,omitempty"`
 	// Unanswered is set when an agent left without the OK that it owed.
 	Unanswered bool `cbor:"5,keyasint,omitempty"`
 	// Detail adds to the sentence of String.
 	Detail string `cbor:"6,keyasint,omitempty"`
+}
+
+// Errno is a syscall.Errno that can be stored: CBOR has no uintptr.
+type Errno uint16
+
+// ErrnoOf returns the number that err wraps, or 0.
+func ErrnoOf(err error) Errno {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	return Errno(errno)
 }
 
 // FromWaitStatus returns the result of a process that ended by itself.
@@ -73,7 +83,7 @@ func (r Result) Success() bool {
 // not be executed has the code that a shell would give it.
 func (r Result) Code() (code int, ok bool) {
 	switch {
-	case r.Kind == ExecFailed && r.Errno == syscall.ENOENT:
+	case r.Kind == ExecFailed && r.Errno == Errno(syscall.ENOENT):
 		return ExitNotFound, true
 	case r.Kind == ExecFailed:
 		return ExitCannotExecute, true

@@ -28,8 +28,7 @@ func (r *Run) execute(command []string, held *lock) (coalesce.Result, error) {
 	tree, err := start(command)
 	if err != nil {
 		r.Ended = time.Now()
-		errno, _ := errors.AsType[syscall.Errno](err)
-		return coalesce.Result{Kind: coalesce.ExecFailed, Errno: errno, Detail: err.Error()}, nil
+		return coalesce.Result{Kind: coalesce.ExecFailed, Errno: coalesce.ErrnoOf(err), Detail: err.Error()}, nil
 	}
 	noteCommand(held.file, tree.Leader)
 	for tree.Reap(); !tree.Exited; tree.Reap() {

@@ -68,8 +68,7 @@ func (e *Engine) start(j job) (*child, *coalesce.Result) {
 	}
 	if err != nil {
 		_ = unix.Close(c.output)
-		errno, _ := errors.AsType[syscall.Errno](err)
-		return nil, &coalesce.Result{Kind: coalesce.ExecFailed, Errno: errno, Detail: argv[0] + ": " + err.Error()}
+		return nil, &coalesce.Result{Kind: coalesce.ExecFailed, Errno: coalesce.ErrnoOf(err), Detail: argv[0] + ": " + err.Error()}
 	}
 	return c, nil
 }

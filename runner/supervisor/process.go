@@ -74,7 +74,7 @@ func (s *supervisor) start(argv []string, stdin uintptr) *coalesce.Result {
 	s.tree, err = proctree.Start(argv, &syscall.ProcAttr{Env: os.Environ(), Files: files, Sys: &syscall.SysProcAttr{Setpgid: true}})
 	if err != nil {
 		result := failed(argv[0], err)
-		result.Errno, _ = errors.AsType[syscall.Errno](err)
+		result.Errno = coalesce.ErrnoOf(err)
 		return result
 	}
 	if s.setup.MemoryLimited {
