@@ -76,3 +76,14 @@ func needArgs(what string) cobra.PositionalArgs {
 		return nil
 	}
 }
+
+// refuseEmpty refuses flags that were given no value, which most often comes of
+// a variable that was not set.
+func refuseEmpty(command *cobra.Command, flags ...string) error {
+	for _, name := range flags {
+		if flag := command.Flag(name); flag.Changed && (flag.Value.String() == "" || flag.Value.Type() == "stringSlice" && flag.Value.String() == "[]") {
+			return fmt.Errorf("--%s is empty", name)
+		}
+	}
+	return nil
+}

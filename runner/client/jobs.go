@@ -108,6 +108,16 @@ func (c *Client) List(ctx context.Context, filter model.Filter) (views []model.J
 	return views, nil
 }
 
+// Find is List for the ids alone, oldest first.
+func (c *Client) Find(ctx context.Context, filter model.Filter) ([]model.JobID, error) {
+	views, err := c.List(ctx, filter)
+	ids := make([]model.JobID, len(views))
+	for i := range views {
+		ids[len(ids)-1-i] = views[i].Job.ID
+	}
+	return ids, err
+}
+
 // Run returns the record of a run that has ended, without its output, or nil.
 func (c *Client) Run(ctx context.Context, run model.RunID) (*model.Run, error) {
 	return ask(ctx, c, api.Run, run)

@@ -20,8 +20,8 @@ type Meta struct {
 
 // Scope is a host, an agent, or, with neither, everything.
 type Scope struct {
-	Host  string `cbor:"1,keyasint,omitempty"`
-	Agent string `cbor:"2,keyasint,omitempty"`
+	Host  string `cbor:"1,keyasint,omitempty" json:"host,omitempty"`
+	Agent string `cbor:"2,keyasint,omitempty" json:"agent,omitempty"`
 }
 
 // Covers reports whether the scope includes agent on host.

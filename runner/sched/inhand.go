@@ -25,3 +25,6 @@ func (c *Core) DependedOn() map[model.JobID]bool {
 	}
 	return named
 }
+
+// Record returns a job that the core Knows, or nil. It is valid until the next event.
+func (c *Core) Record(id model.JobID) *model.Job { return c.lookUp(id, nil) }

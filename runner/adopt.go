@@ -1,0 +1,83 @@
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"example.org/unit-runner/runner/ledger"
+	"example.org/unit-runner/runner/model"
+)
+
+// findUnits opens the ledgers of the last daemon's units, and adds to each
+// record the runs that it was handed after its last save. It deletes the files
+// of units that the store has finished with.
+func (d *Daemon) findUnits(records []model.Unit) (units []*unit, err error) {
+	for i := range records {
+		u := d.newUnit(records[i])
+		if err := u.reopen(); err != nil {
+			return nil, fmt.Errorf("%s: %w", u.path, err)
+		}
+		records[i].Runs = append(records[i].Runs, u.unsavedRuns()...)
+		units = append(units, u)
+	}
+	names, err := d.unitDir.Readdirnames(0)
+	for _, name := range names {
+		if id, parseErr := strconv.ParseUint(strings.TrimSuffix(name, ".sock"), 10, 64); parseErr == nil && d.units[model.UnitID(id)] == nil {
+			err = errors.Join(err, os.Remove(filepath.Join(d.unitDir.Name(), name)))
+		}
+	}
+	return units, err
+}
+
+// reopen accepts a ledger that is missing or incomplete, as a crash can leave it.
+func (u *unit) reopen() (err error) {
+	if u.ledger, err = os.OpenFile(u.path, os.O_RDWR, 0); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if _, err := ledger.ReadHeader(u.ledger); errors.Is(err, ledger.ErrVersion) {
+		return err
+	}
+	var setup ledger.Setup
+	u.reader = ledger.NewReader(u.ledger, ledger.FirstRecord)
+	_ = ledger.Expect(u.reader, ledger.KindSetup, &setup)
+	u.session, u.setupEnd = setup.Session, u.reader.Offset
+	return nil
+}
+
+func (u *unit) unsavedRuns() (runs []model.LiveRun) {
+	if u.reader == nil || !u.record.Warm {
+		return nil
+	}
+	for u.reader.Reset(u.cursor); ; {
+		entry, err := u.reader.NextEntry()
+		if err != nil {
+			return runs
+		}
+		if !slices.ContainsFunc(u.record.Runs, func(saved model.LiveRun) bool { return saved.ID == entry.Assigned.Run }) {
+			runs = append(runs, model.LiveRun{ID: entry.Assigned.Run, Started: entry.Assigned.At, Unsaved: true})
+		}
+		if entry.Ended == nil {
+			return runs
+		}
+	}
+}
+
+// adopt stays with a unit of the last daemon until it is gone.
+func (d *Daemon) adopt(u *unit) {
+	if conn, err := net.Dial("unixpacket", u.socket); err == nil {
+		u.conn = conn
+	}
+	close(u.connected)
+	for u.record.Warm && d.collectAnswer(u) {
+	}
+	d.attend(u)
+}
