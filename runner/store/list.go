@@ -10,6 +10,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
+	"example.org/unit-runner/runner/codec"
 	"example.org/unit-runner/runner/model"
 )
 
@@ -78,7 +79,10 @@ func scan(b *bbolt.Bucket, filter model.Filter, wantID func(model.JobID) bool, w
 	} else {
 		id, record = cursor.Prev()
 	}
-	agent, text := []byte(filter.Agent), []byte(filter.Text)
+	agent, text := []byte(nil), []byte(filter.Text)
+	if filter.Agent != "" {
+		agent = codec.Append(nil, &filter.Agent) // with its length, so that longer names do not match
+	}
 	for ; id != nil && idOf[model.JobID](id) >= first && len(jobs) < filter.Limit; id, record = cursor.Prev() {
 		// Strings are stored as they are, so most records need no decoding.
 		if !bytes.Contains(record, text) || !bytes.Contains(record, agent) || !wantID(idOf[model.JobID](id)) {

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 
 	"example.org/unit-runner/runner/model"
 )
@@ -48,6 +49,28 @@ func (s *Store) ReadOutput(run *model.Run, use func(records io.ReaderAt) error) 
 		return err
 	}
 	return errors.Join(use(file), file.Close())
+}
+
+// sweep deletes what a crash has left: an output that was never recorded, and
+// is saved again if its ledger survives, and a half-made database.
+func (s *Store) sweep() error {
+	outputs, err := os.ReadDir(filepath.Join(s.dir, "output"))
+	if err != nil {
+		return err
+	}
+	drafts, _ := fs.Glob(os.DirFS(s.dir), "state.db"+draftSuffix+"*")
+	for _, name := range drafts {
+		_ = os.Remove(filepath.Join(s.dir, name)) // a rival may be about to
+	}
+	return s.view(func(tx txn) (err error) {
+		runs := tx.bucket(runsBucket)
+		for _, file := range outputs {
+			if id, notOurs := strconv.ParseUint(file.Name(), 10, 64); notOurs == nil && runs.Get(key(id)) == nil {
+				err = errors.Join(err, s.removeOutput(model.RunID(id)))
+			}
+		}
+		return err
+	})
 }
 
 func (s *Store) removeOutput(run model.RunID) error {

@@ -8,7 +8,8 @@ import (
 	"example.org/unit-runner/runner/model"
 )
 
-// Load returns what a scheduler starts from.
+// Load returns what a scheduler starts from. If that is intact, it deletes the
+// output of runs that have no record, so it comes before any SaveOutput.
 func (s *Store) Load() (snapshot model.Snapshot, history History, err error) {
 	err = s.view(func(tx txn) (err error) {
 		meta, err := get[model.Meta](tx.bucket(metaBucket), []byte(schedulerKey))
@@ -22,10 +23,25 @@ func (s *Store) Load() (snapshot model.Snapshot, history History, err error) {
 			each(tx.bucket(unitsBucket), func(unit *model.Unit) { snapshot.Units = append(snapshot.Units, *unit) }),
 			each(tx.bucket(talliesBucket), func(tally *model.Tally) { snapshot.Tallies = append(snapshot.Tallies, *tally) }))
 	})
+	if err == nil && (len(snapshot.Jobs)+len(snapshot.Units) != history.Live || !ascending(snapshot.Jobs)) {
+		err = fmt.Errorf("%w: jobs are missing or repeated", ErrDamaged)
+	}
+	if err == nil {
+		err = s.sweep()
+	}
 	if err != nil {
 		err = fmt.Errorf("%s: %w", s.db.Path(), err)
 	}
 	return snapshot, history, err
+}
+
+func ascending(jobs []*model.Job) bool {
+	for i := 1; i < len(jobs); i++ {
+		if jobs[i].ID <= jobs[i-1].ID {
+			return false
+		}
+	}
+	return true
 }
 
 func (tx txn) history() (History, error) {

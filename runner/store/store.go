@@ -17,6 +17,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"strings"
+	"syscall"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -103,7 +104,7 @@ func (s *Store) open(path string) (err error) {
 		// Growing the map would make the writer wait for every reader.
 		InitialMmapSize: 1 << 30,
 	})
-	_, systemError := errors.AsType[*fs.PathError](err)
+	_, systemError := errors.AsType[syscall.Errno](err)
 	switch {
 	case errors.Is(err, bberrors.ErrTimeout):
 		return ErrLocked
@@ -120,6 +121,11 @@ func (s *Store) open(path string) (err error) {
 		if version := string(tx.bucket(metaBucket).Get([]byte(versionKey))); version != fmt.Sprint(Version) {
 			return fmt.Errorf("the store has format %.20q, and this runner reads format %d; use a newer runner", version, Version)
 		}
+		for _, name := range allBuckets {
+			if tx.bucket(name) == nil {
+				return fmt.Errorf("%w: it has no bucket %s", ErrDamaged, name)
+			}
+		}
 		if info, err := os.Stat(path); err != nil || info.Size() < tx.Size() {
 			return errors.Join(fmt.Errorf("%w: the file is cut short", ErrDamaged), err)
 		}
@@ -128,9 +134,11 @@ func (s *Store) open(path string) (err error) {
 	})
 }
 
+const draftSuffix = ".draft-"
+
 // create makes the file under another name, so that no crash leaves half of one.
 func create(path string) error {
-	temporary := path + "." + rand.Text()
+	temporary := path + draftSuffix + rand.Text()
 	defer os.Remove(temporary) //nolint:errcheck // may never have been made
 	db, err := bbolt.Open(temporary, 0o600, nil)
 	if err != nil {

@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"crypto/sha256"
-	"errors"
 	"slices"
 
 	"go.etcd.io/bbolt"
@@ -21,12 +20,16 @@ type History struct {
 	Journaled Seq `cbor:"2,keyasint,omitempty"`
 	// Bytes is the size of finished jobs, runs and their output.
 	Bytes int64 `cbor:"3,keyasint,omitempty"`
+	// Live counts unfinished jobs and units. No checksum covers bbolt's pages,
+	// so this is what shows that one has lost a record.
+	Live int `cbor:"4,keyasint,omitempty"`
 }
 
 // writer is a write transaction. It keeps the first error.
 type writer struct {
 	txn
 	history History
+	lastJob model.JobID // no later one is in any bucket
 	err     error
 }
 
@@ -67,11 +70,31 @@ func (w *writer) deleteHistory(b *bbolt.Bucket, key []byte) {
 	}
 }
 
+// putLive and deleteLive keep History.Live up to date.
+func (w *writer) putLive(b *bbolt.Bucket, key, record []byte) {
+	w.history.Live++
+	w.put(b, key, record)
+}
+
+func (w *writer) deleteLive(b *bbolt.Bucket, key []byte) (existed bool) {
+	cursor := b.Cursor()
+	if found, _ := cursor.Seek(key); string(found) != string(key) {
+		return false
+	}
+	w.history.Live--
+	w.check(cursor.Delete())
+	return true
+}
+
 // Commit saves batches, and the progress of the journal, in one transaction.
 // They are on disk when it returns.
 func (s *Store) Commit(batches []*model.Batch, journaled Seq) (History, error) {
 	return s.write(func(w *writer) {
 		w.history.Journaled = max(w.history.Journaled, journaled)
+		before, err := get[model.Meta](w.bucket(metaBucket), []byte(schedulerKey))
+		if w.check(err); before != nil {
+			w.lastJob = before.LastJob
+		}
 		for _, batch := range batches {
 			w.apply(batch)
 		}
@@ -79,22 +102,25 @@ func (s *Store) Commit(batches []*model.Batch, journaled Seq) (History, error) {
 }
 
 func (w *writer) apply(batch *model.Batch) {
-	meta := w.bucket(metaBucket)
-	before, err := get[model.Meta](meta, []byte(schedulerKey))
-	w.check(err)
-	w.put(meta, []byte(schedulerKey), encode(&batch.Meta))
-	w.applyJobs(batch, cmp.Or(before, &model.Meta{}).LastJob)
+	w.put(w.bucket(metaBucket), []byte(schedulerKey), encode(&batch.Meta))
+	w.applyJobs(batch)
+	w.lastJob = max(w.lastJob, batch.Meta.LastJob)
 
 	units := w.bucket(unitsBucket)
 	for i := range batch.Units {
-		w.put(units, key(batch.Units[i].ID), encode(&batch.Units[i]))
+		id := key(batch.Units[i].ID)
+		w.deleteLive(units, id)
+		w.putLive(units, id, encode(&batch.Units[i]))
 	}
 	for _, id := range batch.GoneUnits {
-		w.check(units.Delete(key(id)))
+		w.deleteLive(units, key(id))
 	}
 	runs, ended := w.bucket(runsBucket), w.bucket(endedBucket)
 	for i := range batch.Runs {
 		run := &batch.Runs[i]
+		if runs.Get(key(run.ID)) != nil { // a commit that failed may have been written all the same
+			continue
+		}
 		w.history.Last++
 		w.history.Bytes += run.Output.FileSize
 		w.putHistory(runs, key(run.ID), encode(run))
@@ -133,9 +159,8 @@ func receiptKey(token string) []byte {
 	return append([]byte(token[:most]), digest[:]...)
 }
 
-// applyJobs puts each job in the bucket of its state, and takes it out of any
-// other. Jobs after lastKnown are new, and so are in none.
-func (w *writer) applyJobs(batch *model.Batch, lastKnown model.JobID) {
+// applyJobs puts each job in the bucket of its state, and takes it out of any other.
+func (w *writer) applyJobs(batch *model.Batch) {
 	unfinished, succeeded, unsuccessful := w.bucket(unfinishedBucket), w.bucket(succeededBucket), w.bucket(unsuccessfulBucket)
 	// bbolt splits pages only at the commit, so any order but this is quadratic.
 	jobs := make([]*model.Job, len(batch.Jobs))
@@ -145,21 +170,19 @@ func (w *writer) applyJobs(batch *model.Batch, lastKnown model.JobID) {
 	slices.SortFunc(jobs, func(a, b *model.Job) int { return cmp.Compare(a.ID, b.ID) })
 
 	remove := func(id []byte) {
-		if cursor := unfinished.Cursor(); isAt(cursor, id) {
-			w.check(cursor.Delete())
-			return
+		if !w.deleteLive(unfinished, id) {
+			w.deleteHistory(unsuccessful, id)
+			w.deleteHistory(succeeded, id)
 		}
-		w.deleteHistory(unsuccessful, id)
-		w.deleteHistory(succeeded, id)
 	}
 	for _, job := range jobs {
 		id := key(job.ID)
-		if job.ID <= lastKnown {
+		if job.ID <= w.lastJob {
 			remove(id)
 		}
 		switch {
 		case job.Outcome == nil:
-			w.put(unfinished, id, encode(job))
+			w.putLive(unfinished, id, encode(job))
 		case job.Outcome.Result.Success():
 			w.putHistory(succeeded, id, encode(job))
 		default:
@@ -173,95 +196,4 @@ func (w *writer) applyJobs(batch *model.Batch, lastKnown model.JobID) {
 			remove(key(id))
 		}
 	}
-}
-
-func isAt(cursor *bbolt.Cursor, key []byte) bool {
-	found, _ := cursor.Seek(key)
-	return string(found) == string(key)
-}
-
-// Retention says which history may go.
-type Retention struct {
-	Before   model.Time // runs that ended earlier are too old
-	MaxBytes int64
-	Seen     *Seq // if not nil, runs after it stay, since a watcher has yet to see them
-	// Protected reports whether a finished job is needed all the same.
-	Protected func(*model.Job) bool
-}
-
-// Pruned is how far a Prune came.
-type Pruned struct {
-	History History
-	// Resume is where to go on, if the work was cut short to let commits through.
-	Resume Seq
-	// Oldest is when the first run that was young enough to stay ended, if any.
-	Oldest model.Time
-}
-
-const pruneBudget = 5000 // jobs and runs in one transaction
-
-// Prune deletes the runs from a Seq on that are too old, or over the size, with
-// their jobs and output. It keeps those that are not yet in the journal.
-func (s *Store) Prune(from Seq, keep Retention) (pruned Pruned, err error) {
-	var files []model.RunID
-	pruned.History, err = s.write(func(w *writer) {
-		var seqs []Seq
-		budget := pruneBudget
-		w.check(w.eachEnded(from, func(seq Seq, run *model.Run) bool {
-			switch {
-			case seq > w.history.Journaled || keep.Seen != nil && seq > *keep.Seen || run.Ended >= keep.Before && w.history.Bytes <= keep.MaxBytes:
-				pruned.Oldest = run.Ended
-				return false
-			case budget <= 0:
-				pruned.Resume = seq
-				return false
-			}
-			budget -= 1 + len(run.Jobs)
-			if w.deleteRun(run, keep) {
-				seqs = append(seqs, seq)
-				if run.Output.FileSize > 0 {
-					files = append(files, run.ID)
-				}
-			}
-			return w.err == nil
-		}))
-		for _, seq := range seqs {
-			w.deleteHistory(w.bucket(endedBucket), key(seq))
-		}
-	})
-	if err != nil {
-		return pruned, err
-	}
-	for _, run := range files {
-		err = errors.Join(err, s.removeOutput(run))
-	}
-	return pruned, err
-}
-
-func (w *writer) deleteRun(run *model.Run, keep Retention) bool {
-	var doomed []*model.Job
-	for _, id := range run.Jobs {
-		job, err := w.job(id)
-		w.check(err)
-		switch {
-		case job == nil:
-		case job.Outcome == nil:
-			if job.LastRun == run.ID {
-				return false
-			}
-		case job.Outcome.Record != run.ID:
-		case job.Hold || keep.Protected(job):
-			return false
-		default:
-			doomed = append(doomed, job)
-		}
-	}
-	for _, job := range doomed {
-		w.deleteHistory(w.bucket(succeededBucket), key(job.ID))
-		w.deleteHistory(w.bucket(unsuccessfulBucket), key(job.ID))
-		w.deleteReceipt(job)
-	}
-	w.deleteHistory(w.bucket(runsBucket), key(run.ID))
-	w.history.Bytes -= run.Output.FileSize
-	return true
 }
