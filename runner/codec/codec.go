@@ -18,6 +18,7 @@ var decoder = sync.OnceValue(func() cbor.DecMode {
 	return must(cbor.DecOptions{
 		ByteStringToString: cbor.ByteStringToStringAllowed,
 		MaxArrayElements:   math.MaxInt32, // callers bound the size of the input
+		MaxMapPairs:        math.MaxInt32,
 	}.DecMode())
 })
 

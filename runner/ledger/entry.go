@@ -49,10 +49,14 @@ func (e *Entry) absorb(kind Kind, payload []byte, end int64) bool {
 	switch {
 	case !assigned && (kind == KindSetup || kind == KindTriggers):
 	case !assigned && kind == KindAssigned:
-		return codec.Decode(payload, &e.Assigned) == nil
+		var run Assigned
+		if codec.Decode(payload, &run) != nil {
+			return false
+		}
+		e.Assigned = run
 	case assigned && e.Begun == nil && kind == KindBegun:
 		e.Begun, e.OutputStart, e.OutputEnd = &Begun{}, end, end
-		return codec.Decode(payload, e.Begun) == nil
+		_ = codec.Decode(payload, e.Begun) // it has begun, whenever that was
 	case e.Begun != nil && (kind == KindStdout || kind == KindStderr):
 		e.OutputEnd, e.OutputSize = end, e.OutputSize+int64(len(payload))
 	case e.Begun != nil && kind == KindEnded:

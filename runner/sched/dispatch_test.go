@@ -209,3 +209,16 @@ func TestOnlyASavedCohortWithAKeyIsAssignedAheadOfTheSave(t *testing.T) {
 		}
 	}
 }
+
+func TestCancellingARunThatIsOverSparesTheNext(t *testing.T) {
+	h := start(t, oneSlot+warm)
+	h.flood("a", 2)
+	unit := h.disk.units[1]
+	unit.Runs = append(unit.Runs, model.LiveRun{ID: 2, Unsaved: true})
+	h.disk.units[1] = unit
+	h.restart()
+	h.cancel(1)
+	h.expect("launch a 0", "retire a")
+	h.cancel(2)
+	h.expect("stop a")
+}
