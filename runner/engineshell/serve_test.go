@@ -98,3 +98,17 @@ func TestHeartbeatWhileACommandRuns(t *testing.T) {
 		}
 	}
 }
+
+func TestAsAWarmAgent(t *testing.T) {
+	config := filepath.Join(t.TempDir(), "agents.conf")
+	line := "agent=a protocol=line | " + linkToRunner(t) + ` a 'echo OK; echo "%{1}"; exit %{2}'`
+	if err := os.WriteFile(config, []byte(line), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	cmd := exec.Command(testenv.Build(t, "runner"), "run", "--launcher", "process", "-c", config)
+	cmd.Stdin = strings.NewReader("agent=a | $(id) 0\nagent=a | fails 3\na\n")
+	out, _ := cmd.Output()
+	if want := "OK\n$(id)\nOK\nfails\nERROR: the command exited with code 3\nOK\n\n"; string(out) != want || cmd.ProcessState.ExitCode() != 1 {
+		t.Errorf("got %q and %s, want %q", out, cmd.ProcessState, want)
+	}
+}
