@@ -149,6 +149,25 @@ func (c *Core) Saved(batch *model.Batch) {
 			}
 		}
 	}
+	if len(c.jobs) == 0 && c.peak > worthShrinking {
+		c.shrink()
+	}
+}
+
+const worthShrinking = 1000 // jobs
+
+// shrink gives back the room that a burst took, which maps and slices would keep.
+func (c *Core) shrink() {
+	c.peak, c.jobs, c.dependants = 0, map[model.JobID]*job{}, map[model.JobID][]*job{}
+	c.regroup(c.sortedUnits())
+	for _, a := range c.accounts {
+		a.waiting = nil
+	}
+	for _, a := range c.agents {
+		for _, cl := range a.classes {
+			cl.ready.cohorts = nil
+		}
+	}
 }
 
 // Effects returns the effects that may be carried out now, each once.

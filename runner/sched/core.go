@@ -39,6 +39,7 @@ type Core struct {
 
 	jobs       map[model.JobID]*job // unfinished, or finished and not yet saved
 	unfinished int
+	peak       int // of unfinished, since the last shrink
 	dependants map[model.JobID][]*job
 	table      coalesce.Table[*cohort]
 	delayed    queue     // cohorts that wait for a time

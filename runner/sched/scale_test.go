@@ -52,6 +52,14 @@ func (r *rig) step() {
 	}
 }
 
+func (r *rig) endOne() {
+	e := r.live[0]
+	r.live = r.live[1:]
+	r.RunEnded(e.Unit, e.Run, sched.Report{Result: exited(0)})
+	r.UnitGone(e.Unit, false)
+	r.step()
+}
+
 func heapInUse() uint64 {
 	var stats runtime.MemStats
 	runtime.GC()
@@ -69,6 +77,20 @@ func heapFor(t testing.TB, jobs int) (mebibytes float64) {
 func TestABacklogFitsItsMemory(t *testing.T) {
 	if used := heapFor(t, 100_000); used > 100 {
 		t.Errorf("100,000 waiting jobs take %.0f MiB", used)
+	}
+}
+
+func TestABurstGivesItsMemoryBack(t *testing.T) {
+	before, r := heapInUse(), newRig(t, plain)
+	for r.add(100_000); r.Unfinished() > 0; {
+		r.endOne()
+	}
+	if after := heapInUse(); after > before+2<<20 {
+		t.Errorf("%d kB are still in use", (after-before)>>10)
+	}
+	r.add(1)
+	if len(r.live) != 1 {
+		t.Error("the next job does not start")
 	}
 }
 
@@ -126,11 +148,7 @@ func BenchmarkJob(b *testing.B) {
 			r := newRig(b, c.config)
 			r.add(c.backlog)
 			for b.Loop() {
-				e := r.live[0]
-				r.live = r.live[1:]
-				r.RunEnded(e.Unit, e.Run, sched.Report{Result: exited(0)})
-				r.UnitGone(e.Unit, false)
-				r.step()
+				r.endOne()
 				r.add(1)
 			}
 		})

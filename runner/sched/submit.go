@@ -203,6 +203,7 @@ func (c *Core) create(record *model.Job) *job {
 func (c *Core) open(j *job) {
 	c.jobs[j.ID] = j
 	c.unfinished++
+	c.peak = max(c.peak, c.unfinished)
 	heap.Push(&c.account(j.Agent).waiting, j)
 	for _, id := range j.Awaits {
 		c.dependants[id] = append(c.dependants[id], j)

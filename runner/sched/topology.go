@@ -163,6 +163,7 @@ func (c *Core) newAgent(definition *agentconf.Agent, hosts map[string]*host) *ag
 }
 
 // regroup rebuilds the waiting cohorts. They keep their ids where they can.
+// None starts before that is saved, since no unit from before takes more work.
 func (c *Core) regroup(units []*unit) {
 	c.table, c.delayed, c.stale = coalesce.Table[*cohort]{}, queue{byTime: true}, nil
 	for _, u := range units {
@@ -182,9 +183,6 @@ func (c *Core) regroup(units []*unit) {
 		if !c.join(j, id) {
 			taken[id] = true
 		}
-		// The store may group these jobs otherwise until the next save.
-		j.cohort.epoch = c.changes.epoch
-		c.changes.any = true
 	}
 }
 

@@ -73,12 +73,11 @@ func scan(b *bbolt.Bucket, filter model.Filter, wantID func(model.JobID) bool, w
 		end = min(end, filter.Before)
 	}
 
-	id, record := cursor.Seek(key(end))
-	if id == nil {
-		id, record = cursor.Last()
-	} else {
-		id, record = cursor.Prev()
+	newest := cursor.Prev
+	if found, _ := cursor.Seek(key(end)); found == nil {
+		newest = cursor.Last
 	}
+	id, record := newest()
 	agent, text := []byte(nil), []byte(filter.Text)
 	if filter.Agent != "" {
 		agent = codec.Append(nil, &filter.Agent) // with its length, so that longer names do not match

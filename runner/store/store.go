@@ -139,7 +139,7 @@ const draftSuffix = ".draft-"
 // create makes the file under another name, so that no crash leaves half of one.
 func create(path string) error {
 	temporary := path + draftSuffix + rand.Text()
-	defer os.Remove(temporary) //nolint:errcheck // may never have been made
+	defer os.Remove(temporary)
 	db, err := bbolt.Open(temporary, 0o600, nil)
 	if err != nil {
 		return err
