@@ -15,8 +15,9 @@ lint:
 	$(GO) vet ./...
 	golangci-lint run --allow-parallel-runners ./...
 
+# ONLY=warm runs one part of the table.
 bench:
-	CGO_ENABLED=0 $(GO) run ./runner/bench
+	cd runner/bench && CGO_ENABLED=0 $(GO) test -run='^$$' -bench='Table/$(ONLY)' -benchtime=1x -timeout=0
 
 clean:
 	rm -rf bin dist

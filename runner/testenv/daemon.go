@@ -3,6 +3,7 @@ package testenv
 import (
 	"encoding/json"
 	"errors"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -21,6 +22,8 @@ type Daemon struct {
 	Program                       string
 	// Flags are added to runner daemon.
 	Flags []string
+	// Log takes the daemon's standard error.
+	Log io.Writer
 	// Prepare, if not nil, may change every command before it starts.
 	Prepare func(*exec.Cmd)
 
@@ -35,7 +38,7 @@ func NewDaemon(t testing.TB, config string, flags ...string) *Daemon {
 	dir := TempDir(t)
 	d := &Daemon{
 		Dir: dir, Config: filepath.Join(dir, "agents.yaml"), StateDir: filepath.Join(dir, "state"), Socket: filepath.Join(dir, "socket"),
-		Program: Build(t, "runner"), Flags: flags, t: t,
+		Program: Build(t, "runner"), Flags: flags, Log: t.Output(), t: t,
 	}
 	d.check(os.Chmod(dir, 0o777|os.ModeSticky))
 	d.Configure(config)
@@ -70,7 +73,7 @@ func (d *Daemon) Start() {
 		args = append(args, "--launcher=process")
 	}
 	d.process = d.Command(slices.Concat(args, d.Flags)...)
-	d.process.Stderr = d.t.Output()
+	d.process.Stderr = d.Log
 	d.check(d.process.Start())
 	Eventually(d.t, "the daemon's socket", func() bool {
 		conn, err := net.Dial("unix", d.Socket)

@@ -1,0 +1,81 @@
+package bench
+
+import (
+	"fmt"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"example.org/unit-runner/runner/testenv"
+)
+
+const rounds = 3
+
+const warmAgent = `{command: [sh, -c, 'echo OK; while read -r job; do echo OK; done'], protocol: line}`
+
+func units(b *testing.B) []Row {
+	const jobs = 500
+	d := startDaemon(b, "hosts: {localhost: {slots: 4}}\nagents: {nothing: {command: [/bin/true]}}")
+	times := quietMedians(5, submitting(b, d, 5, "nothing", jobs, "--wait"), xargs(b, jobs, 4, "systemd-run", "--wait", "--collect", "--quiet", "/bin/true"))
+	return []Row{{"One unit per job, 4 at a time", rate(jobs, times[0]), "`systemd-run --wait --collect`", rate(jobs, times[1])}}
+}
+
+func warm(b *testing.B) []Row {
+	const lines, processes = 50_000, 2000
+	d := startDaemon(b, fmt.Sprintf(`
+hosts: {localhost: {slots: 2}}
+agents:
+  warm: %s
+  shell: {command: [%s, engine-shell, shell, '/bin/true "%%{*}"'], protocol: line}`, warmAgent, testenv.Build(b, "runner")))
+	spool := xargs(b, processes, 1, "tsp", "-n", "/bin/true")
+	times := quietMedians(rounds,
+		submitting(b, d, rounds, "warm", lines, "--wait"),
+		submitting(b, d, rounds, "shell", processes, "--wait"),
+		when(startTaskSpooler(b), func() { spool(); run(b, exec.Command("tsp", "-w")) }),
+		xargs(b, processes, 2, "/bin/true"))
+	return []Row{
+		{"Warm agents, 2 slots, 50,000 jobs", rate(lines, times[0]), "task-spooler", rate(processes, times[2])},
+		{"A process per job in warm `engine-shell` agents", rate(processes, times[1]), "task-spooler", rate(processes, times[2])},
+		{"The same", rate(processes, times[1]), "`xargs -P2`", rate(processes, times[3])},
+	}
+}
+
+func duplicates(b *testing.B) []Row {
+	const jobs = 100_000
+	d := startDaemon(b, `agents: {gated: {command: [sh, -c, 'echo >>$DIR/runs; until [ -e $DIR/go ]; do sleep 0.2; done']}}`)
+	line := jobLines("gated", 1)
+	feed(b, d.Command("submit", "--stdin"), line)
+	d.AwaitLines("runs", 1)
+	batch := strings.Repeat(line, jobs)
+	took := quietMedians(1, func() { feed(b, d.Command("submit", "--stdin"), batch) })[0]
+	d.Write("go", "")
+	d.Run("wait", "--all")
+	return []Row{
+		{Work: "100,000 duplicates of a running job, in a batch", Ours: rate(jobs, took)},
+		{Work: "Further runs that they cause", Ours: Figure{float64(len(d.AwaitLines("runs", 1)) - 1), Runs}},
+	}
+}
+
+func pipeline(b *testing.B) []Row {
+	const uploads = 200
+	d := startDaemon(b, `
+hosts: {localhost: {slots: 4}}
+agents:
+  unpack: {command: [sh, -c, 'exec sleep 0.01'], then: [scan]}
+  scan: {command: [sh, -c, 'exec sleep 0.05'], max: 2, then: [reindex]}
+  reindex: {command: [sh, -c, 'wc -l <"$RUNNER_TRIGGERS" >>$DIR/told; exec sleep 0.1'], coalesce: agent, debounce: 300ms}`)
+	b.Setenv("RUNNER_SOCKET", d.Socket)
+	hooks := xargs(b, uploads, uploads, d.Program, "submit", "unpack")
+	times := quietMedians(rounds, func() { hooks(); d.Run("wait", "--all") }, xargs(b, uploads, 2, "sh", "-c", "exec sleep 0.05"))
+	reindexes, told := d.AwaitLines("told", rounds), 0
+	for _, line := range reindexes {
+		told += testenv.Decode[int](b, line)
+	}
+	if told != rounds*uploads {
+		b.Fatalf("the reindexes were told of %d uploads", told)
+	}
+	return []Row{
+		{"200 upload hooks at once: unpack, scan, reindex", elapsed(times[0]), "the scans alone, `xargs -P2`", elapsed(times[1])},
+		{Work: "Reindexes for each burst", Ours: Figure{float64((len(reindexes) + rounds - 1) / rounds), Runs}},
+	}
+}
