@@ -179,6 +179,16 @@ func TestLimitsThatWouldBeIgnoredAreRefused(t *testing.T) {
 	wantProblem(t, newLauncher(t, Systemd), "memory: 1G", want)
 }
 
+// awaitManager waits out a re-exec. systemctl returns as soon as its own
+// connection closes, which may be before the launcher's does.
+func awaitManager(t *testing.T, l Launcher) {
+	t.Helper()
+	testenv.Eventually(t, "the new manager to answer", func() bool {
+		_, _, err := l.Session(t.Context())
+		return err == nil
+	})
+}
+
 func TestWithoutTheBus(t *testing.T) {
 	if !testenv.UnderSystemd(t) {
 		return
@@ -190,6 +200,7 @@ func TestWithoutTheBus(t *testing.T) {
 		wantOutput(t, l, "", "echo ran", "ran")
 	}
 	testenv.Output(t, "systemctl", "daemon-reexec")
+	awaitManager(t, before)
 	wantOutput(t, before, "", "echo ran", "ran")
 	if id, stopping, err := before.Session(t.Context()); id != session || stopping || err != nil {
 		t.Errorf("the session went from %q to %q, stopping %t: %v", session, id, stopping, err)
@@ -226,6 +237,7 @@ func TestStartsDuringReloadAndReexec(t *testing.T) {
 				t.Errorf("%s: run %d gave %q: %v", verb, i, got, err)
 			}
 		}
+		awaitManager(t, l)
 		wantOutput(t, l, "", "echo after", "after")
 	}
 }
