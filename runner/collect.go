@@ -108,9 +108,13 @@ func (u *unit) nextEntry() ledger.Entry {
 	return entry
 }
 
+// diedIdle reports whether a warm process that had answered did not leave cleanly.
 func (u *unit) diedIdle() bool {
-	if !u.record.Warm || u.ledger == nil || u.cursor == ledger.FirstRecord {
+	if !u.record.Warm || u.cursor == ledger.FirstRecord {
 		return false
+	}
+	if u.ledger == nil { // lost with the machine
+		return true
 	}
 	leftClean, _ := ledger.ReadHeader(u.ledger)
 	return !leftClean

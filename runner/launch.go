@@ -20,6 +20,7 @@ import (
 	"example.org/unit-runner/runner/ledger"
 	"example.org/unit-runner/runner/model"
 	"example.org/unit-runner/runner/sched"
+	"example.org/unit-runner/unitgen"
 )
 
 // launch starts a unit, and stays with it until it is gone.
@@ -115,7 +116,7 @@ func (u *unit) setup(effect sched.Effect) *ledger.Setup {
 	return &ledger.Setup{
 		Command: p.Command, Env: slices.Concat(p.Env, own), Dir: p.Dir, Stdin: p.Input == agentconf.InputStdin,
 		Warm: u.record.Warm, SecondOK: p.SecondOK, MaxOutput: effect.MaxOutput, Timeout: p.Timeout, Grace: p.Grace,
-		StartTimeout: p.StartTimeout, SilenceTimeout: p.SilenceTimeout, MemoryLimited: p.Memory > 0, Session: u.session,
+		StartTimeout: p.StartTimeout, SilenceTimeout: p.SilenceTimeout, MemoryLimited: unitgen.LimitsMemory(p), Session: u.session,
 	}
 }
 

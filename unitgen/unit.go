@@ -198,11 +198,16 @@ func (u Unit) addSupervisor(b *builder) {
 // without which a run would swap instead of being stopped.
 func (u Unit) limits() []agentconf.UnitSetting {
 	settings := keySettings(u.Program)
-	limit, inUnit := find(u.Program, "MemoryMax")
-	if _, swap := find(u.Program, "MemorySwapMax"); !swap && (inUnit && limit != "infinity" || u.Program.Memory > 0) {
+	if _, swap := find(u.Program, "MemorySwapMax"); !swap && LimitsMemory(u.Program) {
 		settings = append(settings, agentconf.UnitSetting{At: u.Program.At, Name: "MemorySwapMax", Value: "0"})
 	}
 	return settings
+}
+
+// LimitsMemory reports whether a program has a memory limit, by either key.
+func LimitsMemory(p *agentconf.Program) bool {
+	limit, inUnit := find(p, "MemoryMax")
+	return inUnit && limit != "infinity" || p.Memory > 0
 }
 
 // keySettings spells the memory, cpu and tasks keys as unit settings.

@@ -51,7 +51,11 @@ func main() {
 	}
 	root := rootCommand(wanted)
 	root.SetArgs(args)
-	os.Exit(report(root.Execute()))
+	command, err := root.ExecuteC()
+	if err != nil && command == root {
+		err = usageError(root, err)
+	}
+	os.Exit(report(err))
 }
 
 func rootCommand(wanted []subcommand) *cobra.Command {
@@ -71,9 +75,14 @@ for a lost, cancelled or unknown job, and for every error of runner itself.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.SetVersionTemplate("runner {{.Version}}\n")
+	root.SetUsageFunc(printUsage)
 	root.PersistentFlags().BoolVar(&jsonOutput, "json", false, "print JSON, errors included")
-	root.SetFlagErrorFunc(usageError)
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		if command == root { // main adds to every error of the root's
+			return err
+		}
+		return usageError(command, err)
+	})
 	for _, g := range groups {
 		root.AddGroup(&cobra.Group{ID: string(g), Title: string(g)})
 	}

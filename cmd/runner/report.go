@@ -64,7 +64,7 @@ func printJSON[T any](out io.Writer, value T) error {
 func usageError(command *cobra.Command, err error) error {
 	// Parsing stops at the bad flag, which may come first.
 	jsonOutput = jsonOutput || slices.Contains(os.Args, "--json")
-	return fmt.Errorf("%w (see %s --help)", err, command.CommandPath())
+	return fmt.Errorf("%s (see %s --help)", strings.Join(strings.Fields(err.Error()), " "), command.CommandPath())
 }
 
 // needArgs requires at least one argument, of the kind that what names.

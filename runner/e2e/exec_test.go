@@ -42,7 +42,7 @@ func TestExecWithdrawsItsOwnJobOnly(t *testing.T) {
 	d.AwaitLines("started", 1)
 
 	equal(t, "signal", first.Process.Signal(syscall.SIGINT), nil)
-	equal(t, "the first", waitFirst(), testenv.Result{Status: -1})
+	equal(t, "the first", waitFirst(), testenv.Result{Stderr: "runner: job 1 was cancelled\n", Status: -1})
 	equal(t, "running", statusOf(t, d).Running, 1)
 
 	equal(t, "signal", second.Process.Signal(syscall.SIGTERM), nil)
