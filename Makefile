@@ -1,7 +1,8 @@
 GO ?= go
 TESTFLAGS ?=
+DIST ?= dist
 
-.PHONY: build test lint bench clean
+.PHONY: build test lint bench deb clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags='-s -w' -o bin/ ./cmd/...
@@ -18,6 +19,10 @@ lint:
 # ONLY=warm runs one part of the table.
 bench:
 	cd runner/bench && CGO_ENABLED=0 $(GO) test -run='^$$' -bench='Table/$(ONLY)' -benchtime=1x -timeout=0
+
+# ARCH=arm64 cross-compiles.
+deb:
+	GO=$(GO) packaging/build-deb $(DIST) $(ARCH)
 
 clean:
 	rm -rf bin dist
