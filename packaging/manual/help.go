@@ -16,6 +16,7 @@ var (
 	sectionStart = regexp.MustCompile(`(?m)^([A-Z][A-Za-z -]+):\n  `)
 	optionLine   = regexp.MustCompile(`(?m)^ {2,6}(-\S+(?: \S+)*) {2,}(.*(?:\n {8,}.*)*)`)
 	commandLine  = regexp.MustCompile(`(?m)^  ([a-z][a-z-]*) +(.*)`)
+	takesCommand = regexp.MustCompile(`(?mi)^  \S+ \[?command\b`)
 	lineBreak    = regexp.MustCompile(`\n +`)
 )
 
@@ -66,7 +67,7 @@ func helpPages(binDir string, command []string, summary string) ([]*page, error)
 	p.addProse(description)
 
 	pages := []*page{p}
-	hasSubcommands := strings.Contains(sections[0].body, "[command]")
+	hasSubcommands := len(command) == 1 && takesCommand.MatchString(sections[0].body)
 	for _, s := range sections[1:] {
 		switch {
 		case strings.HasSuffix(s.heading, "Flags") || s.heading == "Options":
@@ -74,8 +75,7 @@ func helpPages(binDir string, command []string, summary string) ([]*page, error)
 			for _, option := range optionLine.FindAllStringSubmatch(s.body, -1) {
 				p.definition(bold(escape(option[1])), escape(lineBreak.ReplaceAllString(option[2], " ")))
 			}
-		case s.heading == "Additional Commands": // help and completion
-		case hasSubcommands && s.heading != "Examples" && s.heading != "Aliases":
+		case hasSubcommands && s.heading != "Examples":
 			p.heading(s.heading)
 			for _, sub := range commandLine.FindAllStringSubmatch(s.body, -1) {
 				p.definition(bold(escape(name+"-"+sub[1]))+"(1)", escape(sub[2]))
