@@ -159,6 +159,11 @@ func (d *Daemon) commit() error {
 	if d.journal != nil {
 		d.journal.Saved(batches)
 	}
+	if d.options.Saved != nil {
+		for _, batch := range batches {
+			d.options.Saved(batch)
+		}
+	}
 	for _, do := range tidy {
 		do()
 	}

@@ -36,6 +36,15 @@ type Options struct {
 	Socket   string
 	Launcher launch.Kind
 	Log      hclog.Logger
+
+	// The rest is optional, for a program that has a daemon inside it.
+
+	// SpareSocket is served if Socket cannot be.
+	SpareSocket string
+	// Stale picks waiting jobs of the last daemon that are cancelled before any can start.
+	Stale func(*model.Job) bool
+	// Saved is told of each batch once it is on disk. It holds up the next commit.
+	Saved func(*model.Batch)
 }
 
 // Daemon is a running scheduler.
@@ -98,7 +107,7 @@ func Start(options Options) (_ *Daemon, err error) {
 		}
 	}
 	d.timer = time.AfterFunc(time.Duration(1<<62), func() { d.change(func() { d.timerDue = 0 }) })
-	d.change(func() {})
+	d.change(func() { d.withdrawStale(snapshot.Jobs) })
 	for _, u := range adopted {
 		go d.adopt(u)
 	}
@@ -125,7 +134,7 @@ func (d *Daemon) open() (err error) {
 	if d.store, err = store.Open(d.options.StateDir); err != nil {
 		return err
 	}
-	if d.socket, err = listen(d.options.Socket); err != nil {
+	if d.socket, err = d.listenOrSpare(); err != nil {
 		return err
 	}
 	units := filepath.Join(d.options.StateDir, "units")

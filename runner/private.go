@@ -29,7 +29,7 @@ func Private(options Options, use func(*client.Client) error) (err error) {
 		return err
 	}
 	ctx, c := context.Background(), client.New(options.Socket)
-	return errors.Join(use(c), clearOut(ctx, c), d.Close(ctx))
+	return errors.Join(use(c), ClearOut(ctx, c), d.Close(ctx))
 }
 
 // shortPath names a file by a path that fits a socket's address, however long
@@ -38,7 +38,8 @@ func shortPath(dir *os.File, name string) string {
 	return fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), name)
 }
 
-func clearOut(ctx context.Context, c *client.Client) error {
+// ClearOut pauses a daemon for good, cancels its jobs, and returns once no process is left.
+func ClearOut(ctx context.Context, c *client.Client) error {
 	if err := c.Pause(ctx, model.Scope{}); err != nil {
 		return err
 	}

@@ -18,6 +18,17 @@ func SignalHolders(file *os.File, signal syscall.Signal) error {
 	if err != nil {
 		return err
 	}
+	SignalLockers(func(descriptor string) bool {
+		info, err := os.Stat(descriptor)
+		return err == nil && os.SameFile(info, wanted)
+	}, signal)
+	return nil
+}
+
+// SignalLockers signals every other process that holds a lock through a
+// descriptor that is wanted, given its link in /proc, and returns their ids.
+// Signal 0 only finds them.
+func SignalLockers(wanted func(descriptor string) bool, signal syscall.Signal) (pids []int) {
 	for _, pid := range processes() {
 		if pid == 1 || pid == os.Getpid() {
 			continue
@@ -27,22 +38,19 @@ func SignalHolders(file *os.File, signal syscall.Signal) error {
 		if err != nil {
 			continue
 		}
-		if holdsLock(filepath.Join("/proc", strconv.Itoa(pid)), wanted) {
-			_ = unix.PidfdSendSignal(pidfd, signal, nil, 0)
+		if holdsLock(filepath.Join("/proc", strconv.Itoa(pid)), wanted) && unix.PidfdSendSignal(pidfd, signal, nil, 0) == nil {
+			pids = append(pids, pid)
 		}
 		_ = unix.Close(pidfd)
 	}
-	return nil
+	return pids
 }
 
-func holdsLock(process string, wanted os.FileInfo) bool {
+func holdsLock(process string, wanted func(string) bool) bool {
 	descriptors, _ := os.ReadDir(filepath.Join(process, "fdinfo"))
 	for _, fd := range descriptors {
 		text, _ := os.ReadFile(filepath.Join(process, "fdinfo", fd.Name()))
-		if !bytes.Contains(text, []byte("\nlock:")) {
-			continue
-		}
-		if info, err := os.Stat(filepath.Join(process, "fd", fd.Name())); err == nil && os.SameFile(info, wanted) {
+		if bytes.Contains(text, []byte("\nlock:")) && wanted(filepath.Join(process, "fd", fd.Name())) {
 			return true
 		}
 	}

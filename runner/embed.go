@@ -1,0 +1,48 @@
+package runner
+
+import (
+	"slices"
+
+	"example.org/unit-runner/runner/model"
+)
+
+// Socket returns the path that the daemon serves.
+func (d *Daemon) Socket() string { return d.socket.Addr().String() }
+
+// Instance returns an id that is the same for every daemon on this state directory.
+func (d *Daemon) Instance() string { return d.store.Instance }
+
+// Withdraw cancels those of the jobs that wait, and returns them. Unlike a
+// cancellation through the socket, it cannot meet a run that has just started.
+func (d *Daemon) Withdraw(ids []model.JobID) (withdrawn []model.JobID) {
+	d.change(func() { withdrawn = d.withdraw(ids) })
+	return withdrawn
+}
+
+func (d *Daemon) withdraw(ids []model.JobID) []model.JobID {
+	ids = slices.DeleteFunc(slices.Clone(ids), func(id model.JobID) bool {
+		job := d.core.Record(id)
+		return job == nil || job.Outcome != nil || d.core.Running(id)
+	})
+	d.core.Cancel(ids, 0, 0)
+	return ids
+}
+
+func (d *Daemon) withdrawStale(jobs []*model.Job) {
+	var stale []model.JobID
+	for _, job := range jobs {
+		if d.options.Stale != nil && d.options.Stale(job) {
+			stale = append(stale, job.ID)
+		}
+	}
+	d.withdraw(stale)
+}
+
+func (d *Daemon) listenOrSpare() (*socket, error) {
+	s, err := listen(d.options.Socket)
+	if err == nil || d.options.SpareSocket == "" {
+		return s, err
+	}
+	d.log.Warn("serving another socket than the usual one", "socket", d.options.SpareSocket, "reason", err.Error())
+	return listen(d.options.SpareSocket)
+}
