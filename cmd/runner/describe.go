@@ -6,7 +6,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"example.org/unit-runner/agentconf"
 	"example.org/unit-runner/coalesce"
 	"example.org/unit-runner/runner/display"
 	"example.org/unit-runner/runner/model"
@@ -100,11 +99,6 @@ func jsonOutputOf(stdout, stderr string) outputJSON {
 		return []byte(text)
 	}
 	return outputJSON{stdout, stderr, exact(stdout), exact(stderr)}
-}
-
-// jobLine spells a job as submit --stdin reads it.
-func jobLine(job *model.Job) string {
-	return agentconf.QuoteWords(append([]string{job.Agent}, job.Args...))
 }
 
 func stateCell(state model.State) display.Cell {

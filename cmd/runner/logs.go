@@ -8,12 +8,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.org/unit-runner/runner/api"
+	"example.org/unit-runner/runner/batch"
 	"example.org/unit-runner/runner/client"
 )
 
 func init() { register("logs", answerGroup, logsCommand) }
 
-const truncatedNote = "output past max_output was dropped"
+const truncatedNote = batch.TruncatedNote
 
 func logsCommand() *cobra.Command {
 	cmd := &cobra.Command{

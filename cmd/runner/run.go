@@ -124,29 +124,7 @@ func (p *runPrinter) ended(ctx context.Context, run *model.Run) error {
 			run.ID, run.Agent, run.Host, run.Jobs, jsonResult(run.Result), run.Requeued, run.Output.Truncated, jsonOutputOf(stdout.String(), stderr.String()),
 		})
 	}
-	stderr := writerFunc(func(data []byte) (int, error) {
-		_ = p.out.Flush() // keeps the order on a terminal; any error stays in out
-		return os.Stderr.Write(data)
-	})
-	if err := p.client.RunOutput(ctx, run, p.out, stderr); err != nil || run.Result.Success() && !run.Output.Truncated {
-		return err
-	}
-	name := run.Agent
-	if len(run.Jobs) > 0 {
-		if view, err := p.client.Show(ctx, run.Jobs[0]); err == nil {
-			name = display.Fit(jobLine(&view.Job), 200)
-		}
-	}
-	text := fmt.Sprintf("%s (%s) %s", name, model.DescribeJobs(run.Jobs), run.Result)
-	if run.Requeued > 0 {
-		text += "; it will run again"
-	}
-	if run.Output.Truncated {
-		text += "; " + truncatedNote
-	}
-	err := p.out.Flush()
-	complain(text)
-	return err
+	return batch.Print(ctx, p.client, run, p.out, complain)
 }
 
 type writerFunc func([]byte) (int, error)

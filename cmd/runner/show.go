@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.org/unit-runner/agentconf"
+	"example.org/unit-runner/runner/batch"
 	"example.org/unit-runner/runner/client"
 	"example.org/unit-runner/runner/display"
 	"example.org/unit-runner/runner/model"
@@ -64,7 +65,7 @@ func jobFields(view *model.JobView, triggered []model.JobView) (fields []display
 			fields = append(fields, display.Field{Label: label, Cell: display.Cell{Text: text}})
 		}
 	}
-	add("Job", true, fmt.Sprintf("%d: %s", job.ID, jobLine(job)))
+	add("Job", true, fmt.Sprintf("%d: %s", job.ID, batch.JobLine(job)))
 	fields = append(fields, display.Field{Label: "State", Cell: stateCell(view.State)})
 	add("Reason", true, view.Reason)
 	if job.Outcome != nil {
