@@ -23,6 +23,9 @@ type agentLine struct {
 	items int64
 }
 
+// IsOK reports whether a line of an agent's stdout says that it is ready.
+func IsOK(line []byte) bool { return parseLine(line).kind == lineOK }
+
 // parseLine goes by a line's first word, so that output such as "OKAY.txt"
 // does not end a job.
 func parseLine(line []byte) agentLine {
