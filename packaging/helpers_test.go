@@ -76,8 +76,10 @@ func installed(t *testing.T) *testenv.Shell {
 	}
 	sh := testenv.NewShell(t)
 	// Container images leave documentation out, and indexing every man page takes seconds.
+	// The overlay also shows any runner that this machine really has.
 	sh.Run(`rm -f /etc/dpkg/dpkg.cfg.d/* /var/lib/man-db/auto-update
 		mount -t tmpfs tmpfs /home
+		dpkg -P unit-runner 2>&1; rm -rf /etc/runner /var/lib/runner
 		cp ` + deb + ` $DIR/runner.deb
 		dpkg -i $DIR/runner.deb 2>&1
 		useradd -m -G runner member

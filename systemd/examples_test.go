@@ -7,7 +7,7 @@ import (
 
 func TestExamplesVerify(t *testing.T) {
 	if sh := boot(t); sh != nil {
-		sh.Expect("systemd-analyze verify --man=no examples/*.path examples/*.service examples/*.timer 2>&1", "")
+		sh.Expect("systemd-analyze verify --man=no $(ls examples | grep -v yaml) 2>&1", "")
 	}
 }
 

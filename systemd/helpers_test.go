@@ -25,6 +25,7 @@ func boot(t *testing.T) *testenv.Shell {
 	sh := testenv.NewShell(t)
 	sh.Run(`mount -t tmpfs tmpfs /srv
 		mount -t tmpfs tmpfs /home
+		rm -rf /etc/runner /var/lib/runner # the overlay shows any that this machine really has
 		mkdir -p /srv/uploads /etc/runner/agents.d
 		install ` + program + ` /usr/bin/runner
 		cp system/* runner.slice runner-submit@.service examples/*.path examples/*.service examples/*.timer /etc/systemd/system

@@ -16,7 +16,7 @@ var (
 	sectionStart = regexp.MustCompile(`(?m)^([A-Z][A-Za-z -]+):\n  `)
 	optionLine   = regexp.MustCompile(`(?m)^ {2,6}(-\S+(?: \S+)*) {2,}(.*(?:\n {8,}.*)*)`)
 	commandLine  = regexp.MustCompile(`(?m)^  ([a-z][a-z-]*) +(.*)`)
-	takesCommand = regexp.MustCompile(`(?mi)^  \S+ \[?command\b`)
+	takesCommand = regexp.MustCompile(`(?mi)^\S+ \[?command\b`)
 	lineBreak    = regexp.MustCompile(`\n +`)
 )
 
@@ -56,19 +56,20 @@ func helpPages(binDir string, command []string, summary string) ([]*page, error)
 		return nil, err
 	}
 	description, sections := splitHelp(help)
-	if len(sections) == 0 {
-		return nil, fmt.Errorf("the help of %s has no \"Usage:\" section", strings.Join(command, " "))
+	usage := command[0]
+	if len(sections) > 0 {
+		usage, sections = unindent(sections[0].body), sections[1:]
 	}
 	name := strings.Join(command, "-")
 	p := newPage(name, 1, summary)
 	p.heading("Synopsis")
-	p.verbatim(unindent(sections[0].body))
+	p.verbatim(usage)
 	p.heading("Description")
 	p.addProse(description)
 
 	pages := []*page{p}
-	hasSubcommands := len(command) == 1 && takesCommand.MatchString(sections[0].body)
-	for _, s := range sections[1:] {
+	hasSubcommands := len(command) == 1 && takesCommand.MatchString(usage)
+	for _, s := range sections {
 		switch {
 		case strings.HasSuffix(s.heading, "Flags") || s.heading == "Options":
 			p.heading(strings.Replace(s.heading, "Flags", "Options", 1))

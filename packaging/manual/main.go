@@ -45,7 +45,7 @@ func run(args []string) error {
 		if len(words) < 3 || words[0] != "Command" {
 			return fmt.Errorf("the package comment %q should start with \"Command NAME\"", synopses.Text())
 		}
-		more, err := helpPages(binDir, words[1:2], strings.TrimSuffix(words[2], "."))
+		more, err := helpPages(binDir, words[1:2], strings.TrimPrefix(strings.TrimSuffix(words[2], "."), "is "))
 		if err != nil {
 			return err
 		}
