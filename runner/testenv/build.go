@@ -14,7 +14,7 @@ import (
 const binDirVariable = "RUNNER_TEST_BIN"
 
 // lifeline stays open, and safe from the collector, until this process ends.
-var lifeline io.Closer
+var lifeline io.Closer //nolint:unused // it only has to be held
 
 // binDir outlives every test, so a child removes it when this process ends,
 // however it ends.
