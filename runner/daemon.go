@@ -63,6 +63,7 @@ type Daemon struct {
 	cancel    context.CancelFunc
 	workers   sync.WaitGroup // the committer, and each call
 	reloading sync.Mutex
+	meter     loadMeter
 
 	mutex       sync.Mutex // guards the rest
 	closed      bool

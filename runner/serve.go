@@ -99,6 +99,8 @@ func (d *Daemon) dispatch(c *call) error {
 		return answer(c, api.Resume, d.resume)
 	case api.Tag(api.Drain):
 		return answer(c, api.Drain, d.drain)
+	case api.Tag(api.Load):
+		return answer(c, api.Load, d.load)
 	case api.Tag(api.Reload):
 		return answer(c, api.Reload, func(*call, api.None) ([]string, error) { return d.Reload() })
 	}

@@ -28,6 +28,7 @@ const (
 	Resume  = Method[model.Scope, None](14)
 	Drain   = Method[model.Scope, None](15)
 	Reload  = Method[None, []string](16)
+	Load    = Method[model.JobID, LoadReply](17)
 )
 
 // None is an empty request or reply.
@@ -121,4 +122,14 @@ type CancelRequest struct {
 type SignalRequest struct {
 	Job    model.JobID    `cbor:"1,keyasint"`
 	Signal syscall.Signal `cbor:"2,keyasint"`
+}
+
+// LoadReply is what the processes of a live run use, without its supervisor.
+type LoadReply struct {
+	Unit model.UnitID `cbor:"1,keyasint,omitempty"`
+	At   model.Time   `cbor:"2,keyasint,omitempty"`
+	// User and System count from the start of the unit.
+	User     time.Duration `cbor:"3,keyasint,omitempty"`
+	System   time.Duration `cbor:"4,keyasint,omitempty"`
+	Resident int64         `cbor:"5,keyasint,omitempty"`
 }

@@ -44,6 +44,12 @@ func New(socket string) *Client {
 	return &Client{socket: socket}
 }
 
+// Expect makes calls wait for the daemon as if it had been reached already.
+func (c *Client) Expect() *Client {
+	c.reached.Store(true)
+	return c
+}
+
 // broken is the error for a connection that failed.
 type broken struct{ error }
 

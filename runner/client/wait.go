@@ -59,12 +59,17 @@ func (c *Client) Watch(ctx context.Context, request *api.WatchRequest, each func
 // Logs copies output to stdout and stderr, exactly. It moves request.From along
 // after each write, and reports whether output past max_output was dropped.
 func (c *Client) Logs(ctx context.Context, request *api.LogsRequest, stdout, stderr io.Writer) (truncated bool, err error) {
+	return c.EachLog(ctx, request, func(piece api.LogsReply) error { return writeTo(stdout, stderr, piece.Stderr, piece.Data) })
+}
+
+// EachLog is Logs for a caller who needs to know which run each piece is of.
+func (c *Client) EachLog(ctx context.Context, request *api.LogsRequest, each func(api.LogsReply) error) (truncated bool, err error) {
 	patience := briefly
 	if request.Follow {
 		patience = forever
 	}
 	err = stream(ctx, c, api.Logs, patience, func() api.LogsRequest { return *request }, func(reply api.LogsReply) error {
-		if err := writeTo(stdout, stderr, reply.Stderr, reply.Data); err != nil {
+		if err := each(reply); err != nil {
 			return err
 		}
 		request.From, truncated = reply.Next, reply.Truncated

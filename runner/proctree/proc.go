@@ -2,6 +2,7 @@ package proctree
 
 import (
 	"bytes"
+	"iter"
 	"os"
 	"strconv"
 
@@ -10,24 +11,35 @@ import (
 
 // Fields of /proc/PID/stat, numbered as in proc(5).
 const (
-	stateField   = 3
-	parentField  = 4
-	startedField = 22
+	stateField        = 3
+	parentField       = 4
+	userField         = 14
+	systemField       = 15
+	reapedUserField   = 16
+	reapedSystemField = 17
+	startedField      = 22
+	residentField     = 24
 )
+
+type statBuffer [1024]byte
+
+// statFields yields the fields from the state on, and none for a process that is gone.
+func statFields(pid int, buffer *statBuffer) iter.Seq[[]byte] {
+	var stat []byte
+	// A scan reads every process's file, and os.ReadFile takes three times the calls.
+	if fd, err := unix.Open("/proc/"+strconv.Itoa(pid)+"/stat", unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
+		n, _ := unix.Read(fd, buffer[:])
+		stat = buffer[:max(n, 0)]
+		_ = unix.Close(fd)
+	}
+	// The state follows the name, which may hold anything.
+	return bytes.FieldsSeq(stat[bytes.LastIndexByte(stat, ')')+1:])
+}
 
 // statField returns "" for a process that is gone.
 func statField(pid, number int) string {
-	// A scan reads every process's file, and os.ReadFile takes three times the calls.
-	fd, err := unix.Open("/proc/"+strconv.Itoa(pid)+"/stat", unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return ""
-	}
-	defer unix.Close(fd)
-	var buffer [1024]byte
-	n, _ := unix.Read(fd, buffer[:])
-	stat, at := buffer[:max(n, 0)], stateField
-	// The state follows the name, which may hold anything.
-	for field := range bytes.FieldsSeq(stat[bytes.LastIndexByte(stat, ')')+1:]) {
+	at := stateField
+	for field := range statFields(pid, new(statBuffer)) {
 		if at == number {
 			return string(field)
 		}
