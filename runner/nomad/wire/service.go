@@ -9,6 +9,7 @@ package wire
 
 import (
 	"context"
+	"os"
 
 	"github.com/hashicorp/go-plugin"
 	"google.golang.org/grpc"
@@ -41,12 +42,17 @@ type Driver interface {
 	TaskStats(context.Context, *StatsRequest, func(*StatsReply) error) error
 }
 
+const cookieVariable = "NOMAD_PLUGIN_MAGIC_COOKIE"
+
+// StartedByNomad reports whether there is an agent to Serve.
+func StartedByNomad() bool { return os.Getenv(cookieVariable) != "" }
+
 // Serve answers the Nomad agent that started this process, until it says to exit.
 func Serve(driver Driver) {
 	plugin.Serve(&plugin.ServeConfig{
 		HandshakeConfig: plugin.HandshakeConfig{
 			ProtocolVersion:  2,
-			MagicCookieKey:   "NOMAD_PLUGIN_MAGIC_COOKIE",
+			MagicCookieKey:   cookieVariable,
 			MagicCookieValue: "e4327c2e01eabfd75a8a67adb114fb34a757d57eee7728d857a8cec6e91a7255",
 		},
 		Plugins:    plugin.PluginSet{"driver": services{driver: driver}},
