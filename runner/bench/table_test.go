@@ -34,6 +34,7 @@ var scenarios = []struct {
 	{"growth", growth},
 	{"idle", idle},
 	{"watershed", watershed},
+	{"nomad", nomad},
 }
 
 func BenchmarkTable(b *testing.B) {
