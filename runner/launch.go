@@ -82,7 +82,7 @@ func (u *unit) prepare(effect sched.Effect, request *launch.Request) (err error)
 		return os.NewSyscallError("socket", err)
 	}
 	request.Control = os.NewFile(uintptr(listener), u.socket)
-	if err := errors.Join(unix.Bind(listener, &unix.SockaddrUnix{Name: u.socket}), unix.Listen(listener, 16)); err != nil {
+	if err := errors.Join(unix.Bind(listener, &unix.SockaddrUnix{Name: u.socket}), unix.Listen(listener, unix.SOMAXCONN)); err != nil {
 		return fmt.Errorf("bind %s.sock: %w", u.path, err)
 	}
 	// Connected before the supervisor exists, so that it always learns of our death.
