@@ -21,7 +21,7 @@ import (
 func (d *Daemon) findUnits(records []model.Unit) (units []*unit, err error) {
 	for i := range records {
 		u := d.newUnit(records[i])
-		if err := u.reopen(); err != nil {
+		if err := u.reopen(d.boot); err != nil {
 			return nil, fmt.Errorf("%s: %w", u.path, err)
 		}
 		records[i].Runs = append(records[i].Runs, u.unsavedRuns()...)
@@ -36,14 +36,15 @@ func (d *Daemon) findUnits(records []model.Unit) (units []*unit, err error) {
 	return units, err
 }
 
-// reopen accepts a ledger that is missing or incomplete, as a crash can leave it.
-func (u *unit) reopen() (err error) {
+// reopen accepts a ledger that is missing or incomplete, as a crash can leave it,
+// and after a reboot one that is damaged.
+func (u *unit) reopen(boot string) (err error) {
 	if u.ledger, err = os.OpenFile(u.path, os.O_RDWR, 0); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	if _, err := ledger.ReadHeader(u.ledger); errors.Is(err, ledger.ErrVersion) {
+	if err := ledger.Check(u.ledger, u.cursor); err != nil && (u.record.Boot == boot || !errors.Is(err, ledger.ErrDamaged)) {
 		return err
 	}
 	var setup ledger.Setup

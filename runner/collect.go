@@ -102,7 +102,7 @@ func (u *unit) nextEntry() ledger.Entry {
 	}
 	u.reader.Reset(u.cursor)
 	entry, err := u.reader.NextEntry()
-	if err != nil && !errors.Is(err, io.EOF) && entry.Begun == nil {
+	if entry.Begun == nil && (u.reader.Damaged || err != nil && !errors.Is(err, io.EOF)) {
 		entry.Begun = &ledger.Begun{} // unreadable, so it may have
 	}
 	return entry

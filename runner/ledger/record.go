@@ -103,7 +103,7 @@ func ReadHeader(file io.ReaderAt) (leftClean bool, err error) {
 		return false, err
 	}
 	if string(header[:len(magic)]) != magic {
-		return false, errors.New("not a ledger")
+		return false, ErrDamaged
 	}
 	if version := header[len(magic)]; version != Version {
 		return false, fmt.Errorf("%w: it has format %d, and this runner reads %d", ErrVersion, version, Version)
@@ -113,6 +113,27 @@ func ReadHeader(file io.ReaderAt) (leftClean bool, err error) {
 
 // ErrVersion is the error for a ledger of another release.
 var ErrVersion = errors.New("the ledger is from another release")
+
+// ErrDamaged is the error for a file that is not as it was written.
+var ErrDamaged = errors.New("the ledger is damaged")
+
+// Check returns an error unless a ledger can tell whether the run at offset has
+// begun. It accepts one that is incomplete.
+func Check(file io.ReaderAt, offset int64) error {
+	if _, err := ReadHeader(file); err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	for r := NewReader(file, offset); ; {
+		switch kind, _, err := r.Next(); {
+		case r.Damaged:
+			return ErrDamaged
+		case kind == KindBegun || errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		}
+	}
+}
 
 // MarkLeftClean sets the header's flag.
 func MarkLeftClean(file io.WriterAt) error {
@@ -145,6 +166,9 @@ func seal(records []byte, start int) []byte {
 type Reader struct {
 	// Offset is where the next record starts.
 	Offset int64
+	// Damaged is set when the last Next met a whole record that fails its checksum.
+	// A writer's death leaves only part of a record; a power cut may leave anything.
+	Damaged bool
 
 	file   io.ReaderAt
 	in     *bufio.Reader
@@ -179,6 +203,7 @@ func (r *Reader) Next() (kind Kind, payload []byte, err error) {
 }
 
 func (r *Reader) read() error {
+	r.Damaged = false
 	header, err := r.in.Peek(recordHeader)
 	if err != nil {
 		return err
@@ -191,7 +216,7 @@ func (r *Reader) read() error {
 	if _, err := io.ReadFull(r.in, r.record); err != nil {
 		return err
 	}
-	if binary.LittleEndian.Uint32(r.record[4:]) != crc32.ChecksumIEEE(r.record[8:]) {
+	if r.Damaged = binary.LittleEndian.Uint32(r.record[4:]) != crc32.ChecksumIEEE(r.record[8:]); r.Damaged {
 		return io.EOF
 	}
 	return nil
