@@ -3,7 +3,6 @@ package runner
 import (
 	"errors"
 	"io"
-	"syscall"
 	"time"
 
 	"example.org/unit-runner/coalesce"
@@ -15,8 +14,8 @@ import (
 )
 
 const (
-	orphanSweep = 200 * time.Millisecond
-	diskRetry   = 500 * time.Millisecond
+	orphanPatience = 50 * time.Millisecond
+	diskRetry      = 500 * time.Millisecond
 )
 
 // attend reports a unit's runs as they end, and the unit once its lock is free.
@@ -52,22 +51,23 @@ func (d *Daemon) attend(u *unit) {
 
 // awaitLock returns once no process of a unit is left, its supervisor being gone.
 func (d *Daemon) awaitLock(u *unit) {
-	if u.record.Name == "" {
-		// With no cgroup, nobody else ends what a killed supervisor leaves.
-		free := make(chan struct{})
-		defer close(free)
-		go func() {
-			for {
-				select {
-				case <-free:
-					return
-				case <-time.After(orphanSweep):
-					_ = proctree.SignalHolders(u.ledger, syscall.SIGKILL) // tried again
-				}
-			}
-		}()
+	if u.record.Name != "" {
+		for filelock.Take(u.ledger, filelock.Exclusive) != nil && d.sleep(diskRetry) {
+		}
+		return
 	}
-	for filelock.Take(u.ledger, filelock.Exclusive) != nil && d.sleep(diskRetry) {
+	// With no cgroup, nobody else ends what a killed supervisor leaves. A process
+	// that we are forking holds our locks for a moment, and is no orphan.
+	for pause := time.Millisecond; ; pause = min(2*pause, time.Second) {
+		if free, _ := filelock.Try(u.ledger, filelock.Exclusive); free {
+			return
+		}
+		if pause > orphanPatience {
+			_ = proctree.KillOrphans(u.ledger) // tried again
+		}
+		if !d.sleep(pause) {
+			return
+		}
 	}
 }
 

@@ -14,15 +14,19 @@ import (
 // one of its descriptors. It is how the orphans of a dead supervisor are found
 // where there is no cgroup.
 func SignalHolders(file *os.File, signal syscall.Signal) error {
+	_, err := signalHolders(file, signal)
+	return err
+}
+
+func signalHolders(file *os.File, signal syscall.Signal) (pids []int, err error) {
 	wanted, err := file.Stat()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	SignalLockers(func(descriptor string) bool {
+	return SignalLockers(func(descriptor string) bool {
 		info, err := os.Stat(descriptor)
 		return err == nil && os.SameFile(info, wanted)
-	}, signal)
-	return nil
+	}, signal), nil
 }
 
 // SignalLockers signals every other process that holds a lock through a

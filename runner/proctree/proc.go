@@ -13,6 +13,7 @@ import (
 const (
 	stateField        = 3
 	parentField       = 4
+	sessionField      = 6
 	userField         = 14
 	systemField       = 15
 	reapedUserField   = 16
