@@ -161,7 +161,10 @@ func (w *Writer) send(ctx context.Context, entries []entry, vital bool) (err err
 		}
 	}
 	if w.relay != nil {
-		return w.relay.send(ctx, entries, vital)
+		if err = w.relay.send(ctx, entries, vital); err == nil && vital {
+			w.relayAfter = time.Time{} // relays work here, so a dead one is replaced at once
+		}
+		return err
 	}
 	return w.paced.send(ctx, entries, vital)
 }
