@@ -56,7 +56,7 @@ func (f *follower) sendJob(id model.JobID, follow bool) error {
 		if err != nil {
 			return err
 		}
-		run := job.LastRun
+		run := max(job.LastRun, f.at.Run) // a run that never began leads back to no earlier one
 		if isLive || job.Outcome != nil && job.Run != 0 {
 			run = job.Run
 		}
@@ -146,7 +146,7 @@ func (f *follower) sendStored() error {
 	if f.complete || f.at.Run == 0 {
 		return nil
 	}
-	run, err := f.endedRun(f.call, f.at.Run)
+	run, err := f.savedRun()
 	if run == nil || err != nil {
 		return err
 	}
@@ -155,6 +155,18 @@ func (f *follower) sendStored() error {
 		return nil
 	}
 	return f.store.ReadOutput(run, func(records io.ReaderAt) error { return f.send(ledger.NewReader(records, 0), new(int64)) })
+}
+
+// savedRun is endedRun, and waits out a full disk.
+func (f *follower) savedRun() (run *model.Run, err error) {
+	var epoch uint64
+	f.inspect(func() { epoch = f.core.Epoch() })
+	err = f.afterCommits(f.call, func() (saved bool, err error) {
+		f.inspect(func() { saved = f.saved >= epoch })
+		run, err = f.store.Run(f.at.Run)
+		return saved || run != nil, err
+	})
+	return run, err
 }
 
 // send passes on the output that follows f.at. read counts the bytes before the reader.
