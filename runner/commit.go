@@ -116,7 +116,10 @@ func (d *Daemon) commitLoop() {
 			select {
 			case <-d.ctx.Done():
 				return
+			case <-pruner.timer.C: // it may make room
+				pruner.prune()
 			case <-time.After(commitRetry):
+				pruner.schedule()
 			}
 		}
 		gathered.Reset(gatherTime)

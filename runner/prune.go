@@ -67,9 +67,8 @@ func (p *pruner) prune() {
 func (p *pruner) pass() (store.Pruned, error) {
 	d := p.daemon
 	if journaled := d.journaled(); journaled > d.history.Journaled {
-		if _, err := d.store.Commit(nil, journaled); err != nil {
-			return store.Pruned{}, err
-		}
+		// On a full disk this fails, and what was journaled before may still go.
+		_, _ = d.store.Commit(nil, journaled)
 	}
 	config := d.Config()
 	dependedOn := sync.OnceValue(d.core.DependedOn)
