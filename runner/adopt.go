@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,7 +11,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
+	"example.org/unit-runner/runner/filelock"
 	"example.org/unit-runner/runner/ledger"
 	"example.org/unit-runner/runner/model"
 )
@@ -68,6 +71,36 @@ func (u *unit) unsavedRuns() (runs []model.LiveRun) {
 		}
 		if entry.Ended == nil {
 			return runs
+		}
+	}
+}
+
+// deathPatience bounds the wait for the news of dead units, which a full disk holds up.
+const deathPatience = 5 * time.Second
+
+// adoptAll returns once the core has heard of the users of resources that ended
+// while there was no daemon. It comes before the first commit, and so before any
+// launch could admit another user to what they have damaged.
+func (d *Daemon) adoptAll(units []*unit) {
+	var ended []chan struct{}
+	for _, u := range units {
+		heard := make(chan struct{})
+		if len(u.record.Uses) > 0 && u.ledger != nil {
+			if free, _ := filelock.Try(u.ledger, filelock.Exclusive); free {
+				ended = append(ended, heard)
+			}
+		}
+		go func() {
+			defer close(heard)
+			d.adopt(u)
+		}()
+	}
+	patience, cancel := context.WithTimeout(d.ctx, deathPatience)
+	defer cancel()
+	for _, heard := range ended {
+		select {
+		case <-heard:
+		case <-patience.Done():
 		}
 	}
 }

@@ -109,9 +109,7 @@ func Start(options Options) (_ *Daemon, err error) {
 	}
 	d.timer = time.AfterFunc(time.Duration(1<<62), func() { d.change(func() { d.timerDue = 0 }) })
 	d.change(func() { d.withdrawStale(snapshot.Jobs) })
-	for _, u := range adopted {
-		go d.adopt(u)
-	}
+	d.adoptAll(adopted)
 	d.workers.Go(d.commitLoop)
 	d.workers.Go(d.accept)
 	d.log.Info("serving", "socket", d.socket.Addr().String(), "launcher", d.launcher.Kind().String(),
