@@ -1,0 +1,104 @@
+package pgqueue
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+const (
+	// listed is how many ready rows of a kind one scan remembers.
+	listed = 10_000
+	// A scan reads every waiting row. The next waits so many times as long as it
+	// took: after a notification, and when only polling.
+	scanRest, pollRest = 4, 50
+)
+
+// kind is rows that compete for the same room.
+type kind struct {
+	agent   string
+	fansOut bool
+}
+
+// candidate is a row that was ready when it was last seen.
+type candidate struct {
+	kind
+	id       rowID
+	priority int32
+}
+
+func (c candidate) compare(other candidate) int {
+	return cmp.Or(cmp.Compare(other.priority, c.priority), cmp.Compare(c.id, other.id))
+}
+
+// readyRows remembers candidates between scans, so that the cost of a claim does
+// not grow with the queue. A claim checks its rows again.
+type readyRows struct {
+	lists map[kind][]candidate // best first; none is empty
+	cut   map[kind]bool        // the scan left some out
+	// stale is set when rows may be ready that are not listed.
+	stale              bool
+	nextScan, nextPoll time.Time
+}
+
+// due returns when to scan next.
+func (r *readyRows) due() time.Time {
+	if r.stale {
+		return r.nextScan
+	}
+	return r.nextPoll
+}
+
+func (r *readyRows) scan(s *session, types []string) error {
+	start := time.Now()
+	r.stale = false
+	found, err := query(s, readCandidate, scanSQL, types, listed)
+	if err != nil {
+		return err
+	}
+	r.lists, r.cut = map[kind][]candidate{}, map[kind]bool{}
+	for _, c := range found {
+		r.lists[c.kind] = append(r.lists[c.kind], c)
+		r.cut[c.kind] = len(r.lists[c.kind]) == listed
+	}
+	took := time.Since(start)
+	r.nextScan, r.nextPoll = time.Now().Add(scanRest*took), time.Now().Add(max(pollRest*took, tick))
+	return nil
+}
+
+// follow adds the rows that became ready when these were written.
+func (r *readyRows) follow(s *session, types []string, written []rowID) error {
+	found, err := query(s, readCandidate, followSQL, types, written)
+	slices.SortFunc(found, candidate.compare)
+	for _, c := range found {
+		if at, known := slices.BinarySearchFunc(r.lists[c.kind], c, candidate.compare); !known {
+			r.lists[c.kind] = slices.Insert(r.lists[c.kind], at, c)
+		}
+	}
+	return err
+}
+
+// take removes the best candidates, one by one, for as long as admit accepts any.
+// A kind that it refuses once is passed over.
+func (r *readyRows) take(admit func(candidate) bool) {
+	for refused := map[kind]bool{}; ; {
+		var best *candidate
+		for k, list := range r.lists {
+			if !refused[k] && (best == nil || list[0].compare(*best) < 0) {
+				best = &list[0]
+			}
+		}
+		if best == nil {
+			return
+		}
+		switch k := best.kind; {
+		case !admit(*best):
+			refused[k] = true
+		case len(r.lists[k]) > 1:
+			r.lists[k] = r.lists[k][1:]
+		default:
+			delete(r.lists, k)
+			r.stale = r.stale || r.cut[k]
+		}
+	}
+}

@@ -1,0 +1,163 @@
+package pgqueue
+
+import (
+	"slices"
+	"time"
+
+	"example.org/unit-runner/agentconf"
+	"example.org/unit-runner/runner/model"
+)
+
+// A scheduler claims only what it can start, so that the rest stays open to other
+// schedulers and to rows of higher priority. But a slot would then idle for a
+// round trip after every row, so quick rows are claimed ahead: as many as should
+// be done within the horizon.
+const (
+	horizon = 50 * time.Millisecond
+	// wholeSlot is what a row costs that takes the horizon or longer. The least is 1.
+	wholeSlot = 64
+
+	maxFanOuts     = 3 // of one agent
+	urgentPriority = 100
+)
+
+// paces says how long each agent's recent rows took.
+type paces map[string]time.Duration
+
+func (p paces) of(agent string) time.Duration {
+	if pace, known := p[agent]; known {
+		return pace
+	}
+	return horizon
+}
+
+// observe believes a slow row at once, and quick ones by and by.
+func (p paces) observe(agent string, took time.Duration) {
+	p[agent] = min(max(took, (3*p.of(agent)+took)/4), 4*horizon)
+}
+
+func (p paces) cost(agent string) int {
+	return int(min(1+wholeSlot*p.of(agent)/horizon, wholeSlot))
+}
+
+// room counts claims against the slots. It only decides what to claim: the
+// daemon places the jobs, and enforces the limits.
+type room struct {
+	config  *agentconf.Config
+	paused  []model.Scope
+	paces   paces
+	used    map[model.Scope]int // by host, and by agent and host
+	fanOuts map[string]int
+}
+
+// room counts the claims that are not over, but for any that skip picks.
+func (q *Queue) room(status model.Status, skip func(*claim) bool) *room {
+	r := &room{config: q.config, paused: status.Paused, paces: q.paces, used: map[model.Scope]int{}, fanOuts: map[string]int{}}
+	for _, c := range q.claims {
+		if c.verdict == nil && !skip(c) {
+			r.add(c.kind, c.host, c.progress)
+		}
+	}
+	return r
+}
+
+func (r *room) add(k kind, host string, p progress) {
+	switch cost := r.paces.cost(k.agent); {
+	case k.fansOut:
+		r.fanOuts[k.agent]++
+	case p == moving:
+		r.used[model.Scope{Host: host}] += cost
+		fallthrough
+	case p == stuck:
+		r.used[model.Scope{Host: host, Agent: k.agent}] += cost
+	}
+}
+
+// find returns the emptiest host that has room for a row.
+func (r *room) find(k kind, priority int32) (host string, found bool) {
+	agent := r.config.Agent(k.agent)
+	if agent == nil {
+		return "", false
+	}
+	urgent, slots, most := priority >= urgentPriority, map[string]int{}, 0
+	for _, p := range agent.Placements {
+		if slices.ContainsFunc(r.paused, func(s model.Scope) bool { return s.Covers(k.agent, p.Host) }) {
+			continue
+		}
+		if k.fansOut {
+			return "", r.fanOuts[k.agent] < maxFanOuts
+		}
+		h, _ := r.config.Host(p.Host)
+		if slots[p.Host] += p.Max; urgent {
+			slots[p.Host] += p.UrgentMax - p.Max
+			h.Slots += h.Urgent
+		}
+		free := h.Slots*wholeSlot - r.used[model.Scope{Host: p.Host}]
+		if free > most && slots[p.Host]*wholeSlot > r.used[model.Scope{Host: p.Host, Agent: k.agent}] {
+			host, most = p.Host, free
+		}
+	}
+	return host, most > 0
+}
+
+// progress says which limits a claim counts against.
+type progress uint8
+
+const (
+	moving  progress = iota // it runs or is about to: its agent's and its host's
+	stuck                   // it waits for something other than rows: its agent's
+	resting                 // it waits for a retry: none
+)
+
+// review corrects the count by what the daemon has really done, and gives back
+// the rows that have waited in vain.
+func (q *Queue) review() error {
+	var ids []model.JobID
+	busy := map[string]bool{}
+	for id, job := range q.jobs {
+		if busy[job.claim.agent] = true; !job.claim.fansOut {
+			ids = append(ids, id)
+		}
+	}
+	for agent := range q.paces {
+		if !busy[agent] {
+			delete(q.paces, agent)
+		}
+	}
+	if len(ids) == 0 {
+		return nil
+	}
+	status, err := q.client.Status(q.calls, false)
+	if err != nil {
+		return err
+	}
+	views, err := q.client.ShowAll(q.calls, ids...)
+	var waiting []*claim
+	for _, view := range views {
+		switch c := q.jobs[view.Job.ID].claim; {
+		case view.State == model.Running:
+			c.host, c.progress = view.RunsOn, moving
+			if age := status.Now.Sub(view.Started); age > horizon {
+				q.paces.observe(c.agent, age)
+			}
+		case view.State != model.Waiting:
+		case view.Job.Failures > 0:
+			c.progress = resting
+		case status.Now.Sub(view.Job.Submitted) > tick/2:
+			c.progress = stuck
+			waiting = append(waiting, c)
+		}
+	}
+	slices.SortFunc(waiting, func(a, b *claim) int { return a.candidate().compare(b.candidate()) })
+	r := q.room(status, func(c *claim) bool { return c.progress == stuck })
+	waiting = slices.DeleteFunc(waiting, func(c *claim) bool {
+		host, fits := r.find(c.kind, c.priority)
+		if fits {
+			c.host = host
+			r.add(c.kind, host, stuck)
+		}
+		return fits
+	})
+	q.withdraw(waiting, "its scheduler had no room for it after all")
+	return err
+}
