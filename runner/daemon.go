@@ -58,6 +58,7 @@ type Daemon struct {
 	unitDir  *os.File
 	boot     string
 	session  string
+	began    store.Seq // the last run that ended under an earlier daemon
 
 	ctx       context.Context // ends when the daemon closes
 	cancel    context.CancelFunc
@@ -100,7 +101,7 @@ func Start(options Options) (_ *Daemon, err error) {
 	if err != nil {
 		return nil, err
 	}
-	d.history = history
+	d.history, d.began = history, history.Last
 	d.core = sched.New(d.config, snapshot, model.Now(), sched.Options{Boot: d.boot, UnitName: d.unitName})
 	if journal.Present() {
 		if d.journal, err = journal.NewWriter(d.journalOptions()); err != nil {

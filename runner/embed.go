@@ -3,6 +3,7 @@ package runner
 import (
 	"slices"
 
+	"example.org/unit-runner/runner/api"
 	"example.org/unit-runner/runner/model"
 )
 
@@ -11,6 +12,13 @@ func (d *Daemon) Socket() string { return d.socket.Addr().String() }
 
 // Instance returns an id that is the same for every daemon on this state directory.
 func (d *Daemon) Instance() string { return d.store.Instance }
+
+// Ended returns the stretch, for Watch, of the runs that have ended under this daemon.
+func (d *Daemon) Ended() (after, last api.Cursor) {
+	_ = d.catchUp(d.ctx) // what cannot be saved cannot be watched either
+	d.inspect(func() { last = api.Cursor(d.history.Last) })
+	return api.Cursor(d.began), last
+}
 
 // Withdraw cancels those of the jobs that wait, and returns them. Unlike a
 // cancellation through the socket, it cannot meet a run that has just started.
