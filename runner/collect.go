@@ -36,7 +36,8 @@ func (d *Daemon) attend(u *unit) {
 	}
 	for gone := false; !gone; {
 		entry := u.nextEntry()
-		report, crashed := d.reportOf(u, entry), entry.Begun == nil && u.diedIdle()
+		report := d.reportOf(u, entry)
+		crashed := (entry.Begun == nil || report.Fate == sched.NotBegun) && u.diedIdle()
 		open := d.change(func() {
 			if run := d.core.InHand(u.record.ID); run != 0 {
 				u.report(d.core, run, report)
@@ -123,6 +124,8 @@ func (u *unit) diedIdle() bool {
 // reportOf says what became of a run that has a result, or whose unit is gone.
 func (d *Daemon) reportOf(u *unit, entry ledger.Entry) (report sched.Report) {
 	switch ended := entry.Ended; {
+	case ended != nil && ended.Unread:
+		return sched.Report{Fate: sched.NotBegun, Cursor: entry.End}
 	case ended != nil && ended.Result.Kind == coalesce.Cancelled && d.stoppedByShutdown(u):
 		report = sched.Report{Fate: sched.Shutdown, Result: coalesce.Result{Detail: "the system shut down"}, Ended: ended.At, Usage: ended.Usage}
 	case ended != nil:

@@ -91,6 +91,8 @@ type Ended struct {
 	Result    coalesce.Result `cbor:"2,keyasint"`
 	Usage     model.Usage     `cbor:"3,keyasint,omitempty"`
 	Truncated bool            `cbor:"4,keyasint,omitempty"`
+	// Unread is set if a warm process left after an earlier job, without reading this one.
+	Unread bool `cbor:"5,keyasint,omitempty"`
 }
 
 // Header returns the start of a new ledger.

@@ -34,6 +34,7 @@ type supervisor struct {
 	// input is a warm process's stdin, and unsent is what it has yet to take.
 	input  int
 	unsent []byte
+	sent   int64
 
 	// Once the tree is being ended: the signal, when SIGKILL follows, and why.
 	ending  syscall.Signal
@@ -191,7 +192,7 @@ func (s *supervisor) send(data []byte) {
 	s.unsent = append(s.unsent, data...)
 	switch n, err := unix.Write(s.input, s.unsent); {
 	case err == nil:
-		s.unsent = s.unsent[:copy(s.unsent, s.unsent[n:])]
+		s.unsent, s.sent = s.unsent[:copy(s.unsent, s.unsent[n:])], s.sent+int64(n)
 	case !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINTR):
 		s.unsent = nil // it is leaving, and SIGCHLD will say how
 	}

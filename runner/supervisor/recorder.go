@@ -28,6 +28,7 @@ type recorder struct {
 	pending   []byte
 	room      int64 // of max_output
 	truncated bool
+	unread    bool // as in ledger.Ended
 	journal   journalCopy
 }
 
@@ -53,7 +54,7 @@ func (r *recorder) keep(from stream, data []byte) []byte {
 func (r *recorder) end(result coalesce.Result, usage model.Usage) {
 	r.journal.endLines()
 	r.pending = ledger.Append(r.pending, ledger.KindEnded, &ledger.Ended{
-		At: model.Now(), Result: result, Usage: usage, Truncated: r.truncated,
+		At: model.Now(), Result: result, Usage: usage, Truncated: r.truncated, Unread: r.unread,
 	})
 	r.mustFlush()
 }

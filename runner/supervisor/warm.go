@@ -29,6 +29,7 @@ type warm struct {
 	phase    phase
 	run      ledger.Assigned // in hand
 	items    int64
+	lineAt   int64 // how much was sent before the run's line
 	lines    lines
 	noise    []byte // from before the first OK, in case that never comes
 	retiring bool
@@ -71,6 +72,7 @@ func (s *supervisor) serve(first ledger.Assigned) error {
 	if w.phase != idle {
 		s.recorder.keep(stderr, w.noise)
 		result.Unanswered, usage.Items = result.Kind == coalesce.Exited, w.items
+		s.recorder.unread = w.leftUnread()
 		s.recorder.end(result, usage)
 	}
 	s.recorder.journal.endLines()
@@ -79,6 +81,13 @@ func (s *supervisor) serve(first ledger.Assigned) error {
 		return nil
 	}
 	return ledger.MarkLeftClean(os.Stdin)
+}
+
+// leftUnread reports whether the process left by itself without reading the run
+// in hand. That does not count for its first run, which might then never end.
+func (w *warm) leftUnread() bool {
+	inPipe, err := unix.IoctlGetInt(w.input, unix.TIOCINQ)
+	return err == nil && w.verdict == nil && w.lineAt > 0 && w.sent-int64(inPipe) <= w.lineAt
 }
 
 // advance acts on what the last step brought.
@@ -136,7 +145,7 @@ func (w *warm) control(op ledger.Op) {
 }
 
 func (w *warm) handOver() {
-	w.items, w.noise = 0, nil
+	w.items, w.noise, w.lineAt = 0, nil, w.sent
 	line, refusal := jobLine(w.run.Args)
 	if refusal != nil {
 		w.finishRun(*refusal)
