@@ -104,6 +104,9 @@ func (w *warm) advance() {
 		_ = unix.Close(w.input)
 		w.input, w.unsent, w.deadline = -1, nil, time.Now().Add(w.setup.Grace)
 	}
+	if !w.silentAt.IsZero() && w.recorder.full() { // we are not listening
+		w.silentAt = after(w.setup.SilenceTimeout)
+	}
 	var verdict *coalesce.Result
 	switch {
 	case passed(w.silentAt):
@@ -145,6 +148,7 @@ func (w *warm) control(op ledger.Op) {
 }
 
 func (w *warm) handOver() {
+	w.lines.finish(w.line) // a prompt, say, which is not this job's
 	w.items, w.noise, w.lineAt = 0, nil, w.sent
 	line, refusal := jobLine(w.run.Args)
 	if refusal != nil {
