@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"example.org/unit-runner/runner/api"
 	"example.org/unit-runner/runner/model"
@@ -83,6 +84,25 @@ func TestFullDiskHarmsNoAcceptedJob(t *testing.T) {
 	}
 	s.awaitTrouble("")
 	equal(t, "the next id", s.Run("submit", "--wait", "quick"), "7")
+}
+
+func TestWaitingForSpaceIsNotSilence(t *testing.T) {
+	if !underSystemd(t) {
+		return
+	}
+	s := smallDisk(t, `
+agents:
+  warm:
+    command: [sh, -c, 'echo OK; read -r job; echo >$DIR/read; until [ -e $DIR/go ]; do echo Heartbeat; sleep 0.02; done; seq 200000; echo OK']
+    protocol: line
+    silence_timeout: 2s`)
+	id := s.Run("submit", "warm", "job")
+	s.AwaitLines("read", 1)
+	free := s.fill()
+	s.Write("go", "")
+	time.Sleep(3 * time.Second) // so that the timeout passes
+	free()
+	equal(t, "wait", s.Try("wait", id), testenv.Result{})
 }
 
 // A submit that is larger than the reserve gets as far as a commit that fails.
