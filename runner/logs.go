@@ -36,6 +36,9 @@ type follower struct {
 }
 
 func (d *Daemon) logs(c *call, request api.LogsRequest) (api.LogsReply, error) {
+	if request.From.Offset < 0 {
+		return api.LogsReply{}, model.Invalid.Errorf("the offset %d is negative", request.From.Offset)
+	}
 	f := &follower{Daemon: d, call: c, at: request.From}
 	defer f.closeLedger()
 	var err error

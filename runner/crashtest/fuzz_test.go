@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"math"
 	"net"
@@ -68,11 +69,11 @@ func FuzzSocket(f *testing.F) {
 	})
 }
 
-// serveInProcess starts a daemon whose jobs never become due.
+// serveInProcess starts a daemon whose job 1 has output, and whose agent a never becomes due.
 func serveInProcess(f *testing.F) (socket string) {
 	dir := testenv.TempDir(f)
 	config, socket := filepath.Join(dir, "agents.yaml"), filepath.Join(dir, "socket")
-	if err := os.WriteFile(config, []byte("agents: {a: {command: [true], debounce: 52w}}"), 0o600); err != nil {
+	if err := os.WriteFile(config, fmt.Appendf(nil, "user: %d\nagents: {a: {command: [echo], debounce: 52w}, first: {command: [echo, hello]}}", os.Geteuid()), 0o600); err != nil {
 		f.Fatal(err)
 	}
 	d, err := runner.Start(runner.Options{
@@ -87,5 +88,14 @@ func serveInProcess(f *testing.F) (socket string) {
 			f.Error(err)
 		}
 	})
+	c := client.New(socket)
+	_, err = c.Submit(f.Context(), model.Spec{Agent: "first"}, "")
+	var output bytes.Buffer
+	if err == nil {
+		_, err = c.Logs(f.Context(), &api.LogsRequest{Job: 1, Follow: true}, &output, &output)
+	}
+	if err != nil || output.String() != "hello\n" {
+		f.Fatalf("job 1 printed %q: %v", output.String(), err)
+	}
 	return socket
 }
