@@ -26,13 +26,14 @@ func Print(ctx context.Context, c *client.Client, run *model.Run, stdout *bufio.
 	if err := c.RunOutput(ctx, run, stdout, stderrAfter{stdout}); err != nil || run.Result.Success() && !run.Output.Truncated {
 		return err
 	}
-	name := run.Agent
+	text := fmt.Sprintf("a run of %s %s", run.Agent, run.Result)
 	if len(run.Jobs) > 0 {
+		name := run.Agent
 		if view, err := c.Show(ctx, run.Jobs[0]); err == nil {
 			name = display.Fit(JobLine(&view.Job), 200)
 		}
+		text = fmt.Sprintf("%s (%s) %s", name, model.DescribeJobs(run.Jobs), run.Result)
 	}
-	text := fmt.Sprintf("%s (%s) %s", name, model.DescribeJobs(run.Jobs), run.Result)
 	if run.Requeued > 0 {
 		text += "; it will run again"
 	}
