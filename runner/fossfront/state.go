@@ -93,7 +93,7 @@ func Kill(stateDir string) (err error) {
 		return isLock
 	}, syscall.SIGTERM)
 	if len(pids) == 0 {
-		fmt.Println("no scheduler is running")
+		fmt.Println("found no scheduler that this account can stop")
 		return nil
 	}
 	remains := func(descriptor string) bool {

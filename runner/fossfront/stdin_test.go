@@ -141,7 +141,7 @@ func TestLivesBesideARunnerDaemon(t *testing.T) {
 	s.runner("submit", "--socket", d.StateDir+"/foss-scheduler/socket", "--wait", "a", "say submitted")
 	s.awaitLog("\nsubmitted\n")
 	expectText(t, beside(background...).Stderr, "another scheduler is using")
-	expect(t, "-k elsewhere", s.try("", "-k", "--state-dir", s.dir).Stdout, "no scheduler is running\n")
+	expect(t, "-k elsewhere", s.try("", "-k", "--state-dir", s.dir).Stdout, "found no scheduler that this account can stop\n")
 	expect(t, "-k", s.try("", "-k", "--state-dir", d.StateDir).Stdout, "stopped 1 scheduler\n")
 	expect(t, "the daemon's job", d.Show(theirs).State, "waiting")
 	expect(t, "runs", len(s.ran()), 2)

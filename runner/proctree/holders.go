@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -24,6 +25,9 @@ func signalHolders(file *os.File, signal syscall.Signal) (pids []int, err error)
 		return nil, err
 	}
 	return SignalLockers(func(descriptor string) bool {
+		if strings.HasPrefix(descriptor, "/proc/1/") {
+			return false
+		}
 		info, err := os.Stat(descriptor)
 		return err == nil && os.SameFile(info, wanted)
 	}, signal), nil
@@ -34,7 +38,7 @@ func signalHolders(file *os.File, signal syscall.Signal) (pids []int, err error)
 // Signal 0 only finds them.
 func SignalLockers(wanted func(descriptor string) bool, signal syscall.Signal) (pids []int) {
 	for _, pid := range processes() {
-		if pid == 1 || pid == os.Getpid() {
+		if pid == os.Getpid() {
 			continue
 		}
 		// Opened before the check: if the PID is reused meanwhile, the signal goes nowhere.
