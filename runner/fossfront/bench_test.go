@@ -38,7 +38,15 @@ func BenchmarkRows(b *testing.B) {
 
 // BenchmarkInsertToStart times from just before an INSERT until a warm agent has its line.
 func BenchmarkInsertToStart(b *testing.B) {
+	for _, blocked := range []int{0, 10_000, 100_000} {
+		b.Run(fmt.Sprint(blocked, "-blocked"), func(b *testing.B) { insertToStart(b, blocked) })
+	}
+}
+
+func insertToStart(b *testing.B, blocked int) {
 	p := newQueue(b)
+	p.exec(`INSERT INTO jobqueue (jq_pk, jq_type) SELECT -n, 'a' FROM generate_series(1, $1::int) n`, blocked)
+	p.exec(`INSERT INTO jobdepends SELECT jq_pk, -1 FROM jobqueue; ANALYZE`)
 	p.scheduler("s", `agent=a $ME | echo OK; while read -r sent; do echo $(($(date +%s%N) - sent)) >>ran; echo OK; done`).start("-q")
 	for pk := range b.N + 1 {
 		p.add(pk, "a", fmt.Sprint(time.Now().UnixNano()))

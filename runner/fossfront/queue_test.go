@@ -61,7 +61,7 @@ func TestRowsThatCannotRunStarveNothing(t *testing.T) {
 	expect(t, "the row of the free agent", p.result(1), completed)
 	p.exec(`INSERT INTO jobqueue (jq_pk, jq_job_fk, jq_type, jq_args) VALUES (2, 2, 'busy', 'urgent')`)
 	expect(t, "the urgent row", p.result(2), completed)
-	expect(t, "claims", p.value(`SELECT count(jq_schedinfo) FROM jobqueue`), "1")
+	p.await(`SELECT count(jq_schedinfo) FROM jobqueue`, "1")
 
 	p.add(3, "new", "x")
 	s.configure("%Host one 1 1\n%Host two 1 0\nagent=new host=two |")
@@ -89,6 +89,10 @@ func TestExistingTablesAreLeftAloneAndPolled(t *testing.T) {
 	expect(t, "-i", s.try("", "-i").Stdout, "created jobdepends\n")
 	expect(t, "-i again", s.try("", "-i"), testenv.Result{Stdout: "the tables exist, and are unchanged\n"})
 	expect(t, "the old tables", p.value(shape), before)
+
+	p.exec(`ALTER TABLE jobqueue RENAME jq_elapsedtime TO other`)
+	expectText(t, s.try("").Stderr, "jq_elapsedtime does not exist")
+	p.exec(`ALTER TABLE jobqueue RENAME other TO jq_elapsedtime`)
 
 	s.start()
 	for pk := range 2 {

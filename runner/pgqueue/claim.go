@@ -22,7 +22,8 @@ const (
 // claim is a row of ours, from its claim until that is ended in the database.
 type claim struct {
 	row
-	host     string // whose slots it counts against
+	taken    time.Time // by our own clock
+	host     string    // whose slots it counts against
 	progress progress
 	jobs     map[model.JobID]bool // unfinished
 	fan      fanOut
@@ -35,9 +36,8 @@ type claim struct {
 	// cancelled is the restart for a job that turns out cancelled, where that was
 	// a scheduler's doing and not a user's.
 	cancelled string
-	verdict   *verdict // nil until it is over
-	// unwritable is set once the database has refused the verdict, and that is logged.
-	unwritable bool
+	verdict   *verdict  // nil until it is over
+	refused   time.Time // when the database last refused the verdict
 }
 
 func (c *claim) candidate() candidate { return candidate{c.kind, c.ID, c.priority} }
@@ -88,7 +88,7 @@ func (q *Queue) claimRows() (again bool, err error) {
 		host, fits := r.find(c.kind, c.priority)
 		if fits = (fits && status.Trouble == "" || q.isCommand(c.kind)) && len(hosts) < maxClaimed; fits {
 			hosts[c.id] = host
-			r.add(c.kind, host, moving)
+			r.add(c.kind, host, moving, q.paces.cost(c.agent))
 		}
 		return fits
 	})
@@ -134,7 +134,7 @@ func (q *Queue) newClaim(r row) *claim {
 	if old := q.claims[r.ID]; old != nil {
 		q.disown(old)
 	}
-	c := &claim{row: r, jobs: map[model.JobID]bool{}}
+	c := &claim{row: r, taken: time.Now(), jobs: map[model.JobID]bool{}}
 	q.claims[r.ID] = c
 	return c
 }

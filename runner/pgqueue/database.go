@@ -47,7 +47,10 @@ func (db Database) Probe(ctx context.Context) error {
 	conn, err := pgx.ConnectConfig(ctx, db.config)
 	if err == nil {
 		defer conn.Close(ctx)
-		_, err = conn.Exec(ctx, claimSQL, "", []rowID{})
+		_, err = conn.Exec(ctx, claimSQL, "", nil)
+	}
+	if err == nil { // or rows would run whose results can never be written
+		_, err = conn.Exec(ctx, writeSQL, "", nil, nil, nil, nil, nil, nil)
 	}
 	if err == nil || passing(err) {
 		return nil

@@ -177,6 +177,13 @@ func (q *Queue) step() (until time.Time, err error) {
 	if err := q.writeBack(); err != nil || q.draining {
 		return q.nextTick, err
 	}
+	if added, err := q.ready.glance(q.session, q.types); err != nil {
+		return until, err
+	} else if added {
+		if _, err := q.claimRows(); err != nil {
+			return until, err
+		}
+	}
 	if !time.Now().Before(q.ready.due()) {
 		if err := q.ready.scan(q.session, q.types); err != nil {
 			return until, err
@@ -190,7 +197,7 @@ func (q *Queue) step() (until time.Time, err error) {
 }
 
 func (q *Queue) connect() (err error) {
-	if q.session, err = openSession(q.options.Database, q.owner, func() { q.ready.stale = true }); err == nil {
+	if q.session, err = openSession(q.options.Database, q.owner, q.ready.notify); err == nil {
 		q.nextTick, q.ready.stale = time.Time{}, true
 		q.log.Info("connected to the database", "as", q.owner)
 	}

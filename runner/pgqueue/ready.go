@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/jackc/pgx/v5"
 )
 
 const (
@@ -12,6 +14,9 @@ const (
 	// A scan reads every waiting row. The next waits so many times as long as it
 	// took: after a notification, and when only polling.
 	scanRest, pollRest = 4, 50
+	// Once a scan takes longer than slowScan, up to fewRows new rows do not wait for one.
+	slowScan = 5 * time.Millisecond
+	fewRows  = 1000
 )
 
 // kind is rows that compete for the same room.
@@ -39,7 +44,12 @@ type readyRows struct {
 	// stale is set when rows may be ready that are not listed.
 	stale              bool
 	nextScan, nextPoll time.Time
+	notified           bool // since the last glance
+	slow               bool
+	highest            rowID // as of the last scan
 }
+
+func (r *readyRows) notify() { r.stale, r.notified = true, true }
 
 // due returns when to scan next.
 func (r *readyRows) due() time.Time {
@@ -51,7 +61,11 @@ func (r *readyRows) due() time.Time {
 
 func (r *readyRows) scan(s *session, types []string) error {
 	start := time.Now()
-	r.stale = false
+	r.stale, r.notified = false, false
+	highest, err := query(s, pgx.RowTo[rowID], highestSQL)
+	if err != nil {
+		return err
+	}
 	found, err := query(s, readCandidate, scanSQL, types, listed)
 	if err != nil {
 		return err
@@ -62,6 +76,7 @@ func (r *readyRows) scan(s *session, types []string) error {
 		r.cut[c.kind] = len(r.lists[c.kind]) == listed
 	}
 	took := time.Since(start)
+	r.highest, r.slow = highest[0], took > slowScan
 	r.nextScan, r.nextPoll = time.Now().Add(scanRest*took), time.Now().Add(max(pollRest*took, tick))
 	return nil
 }
@@ -69,13 +84,32 @@ func (r *readyRows) scan(s *session, types []string) error {
 // follow adds the rows that became ready when these were written.
 func (r *readyRows) follow(s *session, types []string, written []rowID) error {
 	found, err := query(s, readCandidate, followSQL, types, written)
+	r.merge(found)
+	return err
+}
+
+// glance adds the rows that are newer than the last scan, where another would be
+// slow, and reports whether there were any.
+func (r *readyRows) glance(s *session, types []string) (added bool, err error) {
+	if !r.slow || !r.notified {
+		return false, nil
+	}
+	r.notified = false
+	found, err := query(s, readCandidate, newerSQL, types, r.highest, fewRows)
+	if len(found) == fewRows { // the best may be among the rest
+		return false, err
+	}
+	r.merge(found)
+	return len(found) > 0, err
+}
+
+func (r *readyRows) merge(found []candidate) {
 	slices.SortFunc(found, candidate.compare)
 	for _, c := range found {
 		if at, known := slices.BinarySearchFunc(r.lists[c.kind], c, candidate.compare); !known {
 			r.lists[c.kind] = slices.Insert(r.lists[c.kind], at, c)
 		}
 	}
-	return err
 }
 
 // take removes the best candidates, one by one, for as long as admit accepts any.

@@ -56,7 +56,7 @@ func (q *Queue) settle(c *claim) {
 // writeBack ends the claims that are over. It forgets one only when the database
 // has confirmed that, so after an error they are all written again.
 func (q *Queue) writeBack() error {
-	over := slices.DeleteFunc(q.allClaims(), func(c *claim) bool { return !c.over() })
+	over := slices.DeleteFunc(q.allClaims(), func(c *claim) bool { return !c.over() || time.Since(c.refused) < tick })
 	if len(over) == 0 {
 		return nil
 	}
@@ -70,10 +70,10 @@ func (q *Queue) writeBack() error {
 	}
 	if err != nil && !passing(err) {
 		for _, c := range over {
-			if q.claims[c.ID] == c && !c.unwritable {
-				c.unwritable = true
+			if q.claims[c.ID] == c && c.refused.IsZero() {
 				q.log.Error("cannot write a result; it will be tried again", "jq_pk", c.ID, "error", err)
 			}
+			c.refused = time.Now()
 		}
 		err = nil
 	}

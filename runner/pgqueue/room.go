@@ -45,24 +45,27 @@ func (p paces) cost(agent string) int {
 type room struct {
 	config  *agentconf.Config
 	paused  []model.Scope
-	paces   paces
 	used    map[model.Scope]int // by host, and by agent and host
 	fanOuts map[string]int
 }
 
 // room counts the claims that are not over, but for any that skip picks.
 func (q *Queue) room(status model.Status, skip func(*claim) bool) *room {
-	r := &room{config: q.config, paused: status.Paused, paces: q.paces, used: map[model.Scope]int{}, fanOuts: map[string]int{}}
+	r := &room{config: q.config, paused: status.Paused, used: map[model.Scope]int{}, fanOuts: map[string]int{}}
 	for _, c := range q.claims {
-		if c.verdict == nil && !skip(c) {
-			r.add(c.kind, c.host, c.progress)
+		switch {
+		case c.over() || skip(c):
+		case time.Since(c.taken) > horizon: // it is not one of the quick ones
+			r.add(c.kind, c.host, c.progress, wholeSlot)
+		default:
+			r.add(c.kind, c.host, c.progress, q.paces.cost(c.agent))
 		}
 	}
 	return r
 }
 
-func (r *room) add(k kind, host string, p progress) {
-	switch cost := r.paces.cost(k.agent); {
+func (r *room) add(k kind, host string, p progress, cost int) {
+	switch {
 	case k.fansOut:
 		r.fanOuts[k.agent]++
 	case p == moving:
@@ -137,9 +140,6 @@ func (q *Queue) review() error {
 		switch c := q.jobs[view.Job.ID].claim; {
 		case view.State == model.Running:
 			c.host, c.progress = view.RunsOn, moving
-			if age := status.Now.Sub(view.Started); age > horizon {
-				q.paces.observe(c.agent, age)
-			}
 		case view.State != model.Waiting:
 		case view.Job.Failures > 0:
 			c.progress = resting
@@ -154,7 +154,7 @@ func (q *Queue) review() error {
 		host, fits := r.find(c.kind, c.priority)
 		if fits {
 			c.host = host
-			r.add(c.kind, host, stuck)
+			r.add(c.kind, host, stuck, wholeSlot)
 		}
 		return fits
 	})

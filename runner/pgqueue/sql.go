@@ -47,6 +47,11 @@ SELECT pk, type, fans_out, priority FROM (
 const followSQL = selectReady + ` AND q.jq_pk = ANY($2::bigint[] || ARRAY(
 	SELECT jdep_jq_fk::bigint FROM jobdepends WHERE jdep_jq_depends_fk = ANY($2::bigint[])))`
 
+const (
+	highestSQL = `SELECT coalesce(max(jq_pk), 0)::bigint FROM jobqueue`
+	newerSQL   = selectReady + ` AND q.jq_pk > $2::bigint LIMIT $3`
+)
+
 const claimSQL = `
 UPDATE jobqueue q SET jq_starttime = now(), jq_schedinfo = $1, jq_endtext = 'Started'
 WHERE q.jq_pk = ANY(ARRAY(
