@@ -218,6 +218,7 @@ func (d *Daemon) inspect(read func()) {
 // Close saves what is pending, and leaves the units running. Results wait for
 // journald until ctx ends; the next daemon writes any that are left.
 func (d *Daemon) Close(ctx context.Context) error {
+	d.finishStarts()
 	d.inspect(func() { d.closed = true })
 	d.timer.Stop()
 	d.cancel()

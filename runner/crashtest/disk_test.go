@@ -22,10 +22,7 @@ func smallDisk(t *testing.T, config string) *scene {
 	s := newScene(t, config)
 	must(t, os.Mkdir(s.StateDir, 0o700))
 	must(t, syscall.Mount("tmpfs", s.StateDir, "tmpfs", 0, "size=32M"))
-	t.Cleanup(func() {
-		s.kill()
-		must(t, syscall.Unmount(s.StateDir, syscall.MNT_DETACH))
-	})
+	t.Cleanup(func() { must(t, syscall.Unmount(s.StateDir, syscall.MNT_DETACH)) })
 	s.Start()
 	return s
 }

@@ -5,9 +5,11 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
+	"example.org/unit-runner/runner/model"
 	"example.org/unit-runner/runner/testenv"
 )
 
@@ -81,17 +83,17 @@ func (s *scene) ledgers() []string {
 	return paths
 }
 
-// shutdownScript shuts down once its gate opens, and $1 is runner.
+// shutdownScript shuts down once the file shutdown appears, and $1 is runner.
 const shutdownScript = `
 cd "${RUNNER_STATE_DIR%/*}"
 trap '' TERM
 systemd-run --quiet --scope --unit=daemon --property=DefaultDependencies=no "$@" &
-flock -s shutdown true
+until rm shutdown 2>/dev/null; do sleep 0.02; done
 [ $DAEMON = last ] || systemctl stop daemon.scope
 systemctl --no-block start shutdown.target
 while systemctl list-units --no-legend 'runner-*.service' | grep -q .; do sleep 0.02; done
 [ $DAEMON = first ] || until "$1" show --json 1 | grep -q waiting; do sleep 0.02; done
-kill $!
+kill $! 2>/dev/null
 wait
 `
 
@@ -100,14 +102,10 @@ func TestOrderlyShutdown(t *testing.T) {
 	for _, daemonStops := range []string{"first", "last"} {
 		t.Run("the daemon stops "+daemonStops, func(t *testing.T) {
 			s := machine(t, holdAgents, "DAEMON="+daemonStops+shutdownScript)
-			gate := s.closedGate("shutdown")
 			s.Start()
 			keyed, warm, once := s.hold("keyed"), s.hold("warm"), s.hold("once")
-			s.open(gate)
-			must(t, s.Stop(0)) // no signal: the system ends by itself
-			must(t, syscall.Flock(int(gate.Fd()), syscall.LOCK_EX))
+			s.reboot()
 			s.open(s.gate)
-			s.Start()
 
 			s.expect(once, "lost", 125, 1)
 			equal(t, "result", s.Show(once).Result.Text, "was lost: the system shut down")
@@ -117,4 +115,31 @@ func TestOrderlyShutdown(t *testing.T) {
 			}
 		})
 	}
+}
+
+// Runs are being started all the time, and so also when the daemon is told to stop.
+func TestShutdownLosesNoJobThatDidNotBegin(t *testing.T) {
+	s := machine(t, `
+hosts: {localhost: {slots: 8}}
+agents:
+  brief: {command: [sh, -c, 'echo >>$DIR/ran'], coalesce: none, max: 4}
+  warm: {command: [sh, -c, 'echo OK; while read -r job; do echo OK; done'], protocol: line, coalesce: none, max: 4}`, "DAEMON=first"+shutdownScript)
+	s.Start()
+	s.Feed(strings.Repeat("brief\n", 5000)+strings.Repeat("warm\n", 20000), "submit", "--stdin")
+	for range 2 {
+		s.AwaitLines("ran", strings.Count(s.Read("ran"), "\n")+20)
+		s.reboot()
+	}
+	s.Run("drain")
+	failed, err := s.client.List(t.Context(), model.Filter{States: []model.State{model.Failed}})
+	must(t, err)
+	for _, view := range failed {
+		equal(t, "result", view.Job.Outcome.Result.String(), "was lost: the system shut down")
+	}
+}
+
+func (s *scene) reboot() {
+	s.Write("shutdown", "")
+	must(s.t, s.Stop(0)) // no signal: the system ends by itself
+	s.Start()
 }

@@ -17,6 +17,7 @@ func TestKilledSupervisor(t *testing.T) {
 		for _, agent := range []string{"keyed", "warm", "once", "warm-once"} {
 			ids[agent] = s.hold(agent)
 			_, supervisor := s.started(agent, 1)
+			testenv.Eventually(t, "its first line", func() bool { return s.Run("logs", ids[agent]) != "" })
 			must(t, syscall.Kill(supervisor, syscall.SIGKILL))
 		}
 		for _, agent := range []string{"once", "warm-once"} {

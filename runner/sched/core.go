@@ -49,6 +49,7 @@ type Core struct {
 	idle      []*unit // warm units without a run, longest idle first
 	slotTaken []bool
 	turn      uint64 // counts starts, to serve agents in turn
+	halted    bool
 	wake      model.Time
 	deferred  string // why the launcher last put a start off
 

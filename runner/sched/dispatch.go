@@ -51,6 +51,9 @@ func compareFalseFirst(a, b bool) int {
 	return 1
 }
 
+// Halt keeps any further run from starting. Unlike a pause, it is not saved.
+func (c *Core) Halt() { c.halted = true }
+
 // Dispatch starts everything that can start.
 func (c *Core) Dispatch() {
 	c.wake = 0
@@ -59,7 +62,7 @@ func (c *Core) Dispatch() {
 	for c.delayed.Len() > 0 && c.due(c.delayed.cohorts[0].readyAt) {
 		c.place(c.delayed.cohorts[0])
 	}
-	for best, ok := c.bestMove(); ok; best, ok = c.bestMove() {
+	for best, ok := c.bestMove(); ok && !c.halted; best, ok = c.bestMove() {
 		if best.way == evict {
 			best.victim.evictedFor = best.route.class
 			best.route.class.evicting++

@@ -58,7 +58,7 @@ func (c *Core) tendResources() {
 		if r.Next() == recovery.StopUsers && !r.stopped {
 			c.stopUsers(r)
 		}
-		if r.Next() == recovery.Recover && r.program != nil && c.due(r.notBefore) {
+		if r.Next() == recovery.Recover && r.program != nil && !c.halted && c.due(r.notBefore) {
 			co := &cohort{id: c.nextRun()}
 			u := c.newUnit(model.Unit{Agent: "recover:" + name, Recovers: name}, co.id, "recover-"+name)
 			c.count(u, +1)
