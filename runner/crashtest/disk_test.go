@@ -19,10 +19,11 @@ import (
 // smallDisk returns a scene whose state is on a tmpfs. It is for use under
 // systemd, where the mount is private.
 func smallDisk(t *testing.T, config string) *scene {
+	disk := testenv.TempDir(t)
+	must(t, syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=32M"))
+	t.Cleanup(func() { must(t, syscall.Unmount(disk, syscall.MNT_DETACH)) })
 	s := newScene(t, config)
-	must(t, os.Mkdir(s.StateDir, 0o700))
-	must(t, syscall.Mount("tmpfs", s.StateDir, "tmpfs", 0, "size=32M"))
-	t.Cleanup(func() { must(t, syscall.Unmount(s.StateDir, syscall.MNT_DETACH)) })
+	s.StateDir = disk
 	s.Start()
 	return s
 }
@@ -126,13 +127,13 @@ func TestFailedCommitTakesItsJobsBack(t *testing.T) {
 	equal(t, "the same token again", admissions[0].Error, nil)
 }
 
-// bulkyChain's results need more pages than the store has spare.
 const bulkyChain = holdAgents + `
   fan: {command: [sh, $DIR/hold], then: [quick]}
   big: {command: [head, -c, "6000000", /dev/zero]}
 `
 
-// overflow makes the result of a job fail to be saved, and returns its follower.
+// overflow fills the disk under a job whose result needs more pages than the
+// store has spare, and returns its follower.
 func (s *scene) overflow() (follower func() testenv.Result, free func()) {
 	bulk := strings.Repeat("x", 100_000)
 	id := s.Run("submit", "fan", "fan", "0", bulk, bulk, bulk, bulk)
@@ -166,6 +167,8 @@ func TestPruningHealsAFullDisk(t *testing.T) {
 		s.Run("submit", "--wait", "--key", fmt.Sprint(n), "big")
 	}
 	awaitFinished(t, 2)
+	must(t, s.Stop(syscall.SIGTERM)) // which saves that they are in the journal, and so may go
+	s.Start()
 	follower, _ := s.overflow()
 	s.Configure(bulkyChain + "max_disk: 4M\n")
 	s.Run("reload")
