@@ -222,7 +222,7 @@ func (d *Daemon) Close(ctx context.Context) error {
 	d.inspect(func() { d.closed = true })
 	d.timer.Stop()
 	d.cancel()
-	err := d.socket.Listener.Close()
+	err := d.socket.Close()
 	d.workers.Wait()
 	err = errors.Join(err, d.commit())
 	if d.journal != nil {

@@ -91,7 +91,7 @@ func (s *socket) bind(path string) (err error) {
 
 func (s *socket) release() {
 	if s.Listener != nil {
-		s.Listener.Close()
+		s.Close()
 	}
 	s.lock.Close()
 }

@@ -122,7 +122,8 @@ func (j *Journal) finishedEntries(run *model.Run) []entry {
 }
 
 func (j *Journal) noticeEntries(n model.Notice) []entry {
-	priority, message := int64(info), ""
+	var message string
+	priority := int64(info)
 	switch jobs := model.DescribeJobs(n.Jobs); {
 	case n.Event == model.EventQueued:
 		message = fmt.Sprintf("Queued %s for %s", jobs, n.Agent)

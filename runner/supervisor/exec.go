@@ -24,7 +24,7 @@ func (s *supervisor) execute(run ledger.Assigned) error {
 	if err != nil {
 		return err
 	}
-	defer stdin.Close() //nolint:errcheck // only read
+	defer stdin.Close()
 
 	var answers okCounter
 	s.onControl = func(ledger.Op) {}

@@ -61,7 +61,7 @@ func (s *supervisor) start(argv []string, stdin uintptr) *coalesce.Result {
 		if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
 			return failed("pipe", err)
 		}
-		defer unix.Close(ends[1]) //nolint:errcheck // the command has its own copy
+		defer unix.Close(ends[1]) // the command has its own copy
 		s.pipes[i], files = ends[0], append(files, uintptr(ends[1]))
 		if err := unix.SetNonblock(ends[0], true); err != nil {
 			return failed("pipe", err)
