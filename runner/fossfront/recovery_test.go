@@ -212,3 +212,34 @@ func TestRowWhoseRunKeepsVanishingFails(t *testing.T) {
 	expectText(t, p.result(1), "2 Failed: ", "was lost")
 	expect(t, "runs", len(p.ran()), 4)
 }
+
+func TestResetAndShutdownNowStopARun(t *testing.T) {
+	p := newQueue(t)
+	s := p.scheduler("s", oneSlot).start()
+	p.add(1, "a", "hold first")
+	first := p.holder("first")
+	s.stop(syscall.SIGKILL)
+	p.exec(`UPDATE jobqueue SET jq_args = 'hold second'`)
+	s.start("-R")
+	second := p.holder("second")
+	p.add(2, "command", "Shutdown  now")
+	expect(t, "the status", s.wait(), 0)
+	expect(t, "a run lives", exists(first) || exists(second), false)
+	expect(t, "the rows", p.column(1, "jq_endtext")+", "+p.result(2), "Restart: its scheduler was stopped, "+completed)
+}
+
+func TestQueryRowRunsAgainOnceItsAdoptedItemsEnd(t *testing.T) {
+	p := newQueue(t)
+	s := p.scheduler("s", "%Host localhost 2\nagent=a max=2 |").start()
+	p.addQuery(1, `SELECT 1 AS "hold item"`, "no")
+	const gate = `item="1"`
+	p.holder(gate)
+	s.stop(syscall.SIGKILL)
+	p.exec(`UPDATE jobqueue SET jq_args = 'SELECT 2 AS file'`)
+	s.start()
+	p.add(2, "a", "plain")
+	p.result(2)
+	p.write(gate, "")
+	expect(t, "the row", p.result(1)+" "+p.column(1, "jq_itemsprocessed"), completed+" 2")
+	expect(t, "the lines", strings.ReplaceAll(p.read("ran"), "a localhost ", ""), "hold "+gate+"\nplain\nfile=\"2\"\n")
+}
