@@ -76,7 +76,8 @@ func TestRateLimitEatsNoResult(t *testing.T) {
 		return
 	}
 	limitJournal(t, 10)
-	testenv.Output(t, "sh", "-c", "seq 500 | systemd-cat -t flood")
+	// It stays, so that journald can tell which unit to count its lines against.
+	testenv.Output(t, "systemd-run", "--quiet", "--property=SyslogIdentifier=flood", "sh", "-c", "seq 500; exec sleep infinity")
 	s := startScene(t, journalAgents)
 	s.work("echo", 12000)
 	awaitFinished(t, 12000)

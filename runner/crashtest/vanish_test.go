@@ -1,12 +1,14 @@
 package crashtest
 
 import (
+	"fmt"
 	"os"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 
+	"example.org/unit-runner/runner/model"
 	"example.org/unit-runner/runner/testenv"
 )
 
@@ -149,7 +151,13 @@ func TestKilledBusAndReexec(t *testing.T) {
 	}
 	s := startScene(t, holdAgents)
 	once, warm, stopped := s.hold("once"), s.hold("warm-once"), s.hold("keyed")
-	for _, fault := range []func(){
+	defer func() {
+		if t.Failed() { // to tell a stuck manager from a stuck daemon
+			t.Log(s.Try("list", "--state=waiting,running"))
+			t.Log(testenv.Output(t, "sh", "-c", "timeout 5 systemctl list-units --all 'runner-*'; ls -l /proc/[0-9]*/fd | grep -E '^/proc|/units/'"))
+		}
+	}()
+	for nth, fault := range []func(){
 		func() { must(t, syscall.Kill(mainPID(t, "dbus.service"), syscall.SIGKILL)) },
 		func() { testenv.Output(t, "systemctl", "daemon-reexec") },
 		func() { testenv.Output(t, "systemctl", "stop", "dbus.socket", "dbus.service") },
@@ -160,7 +168,11 @@ func TestKilledBusAndReexec(t *testing.T) {
 		}
 		s.Feed(jobs.String(), "submit", "--stdin")
 		fault()
-		equal(t, "jobs around the fault", s.Feed(jobs.String(), "submit", "--stdin", "--wait").Status, 0)
+		s.Feed(jobs.String(), "submit", "--stdin")
+		testenv.Eventually(t, fmt.Sprint("the jobs around fault ", nth), func() bool {
+			status, err := s.client.Status(t.Context(), false)
+			return err == nil && status.Waiting+status.Running == 3
+		})
 	}
 	s.Restart()
 	testenv.Output(t, "systemctl", "stop", s.Show(stopped).Unit)
@@ -168,5 +180,7 @@ func TestKilledBusAndReexec(t *testing.T) {
 	s.open(s.gate)
 	s.expect(once, "exited", 0, 1)
 	s.expect(warm, "exited", 0, 1)
-	equal(t, "failed jobs", s.Run("list", "--json", "--state=failed"), "[]")
+	succeeded, err := s.client.Find(t.Context(), model.Filter{Agent: "quick", States: []model.State{model.Succeeded}})
+	must(t, err)
+	equal(t, "jobs that succeeded around the faults", len(succeeded), 180)
 }
