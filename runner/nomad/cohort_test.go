@@ -97,12 +97,19 @@ func (s scene) nomad(stdin string, args ...string) string {
 
 func exampleWorks(s scene) {
 	s.nomad("", "job", "run", filepath.Join(testenv.Root(), "testdata/nomad/publish.nomad.hcl"))
-	job := regexp.MustCompile(`publish/dispatch-\S+`).FindString(s.nomad("fixed a typo\n", "job", "dispatch", "-detach", "-meta", "site=docs", "publish", "-"))
+	dispatched := regexp.MustCompile(`\S+/dispatch-\S+`)
+	job := dispatched.FindString(s.nomad("fixed a typo\n", "job", "dispatch", "-detach", "-meta", "site=docs", "publish", "-"))
 	alloc := s.AwaitEnd(job)
 	logs := s.nomad("", "alloc", "logs", alloc.ID)
 	want := regexp.MustCompile(`^publishing docs for:\n{"id":\d+,"args":\["docs"\],"payload":"fixed a typo\\n",.*"meta":{"site":"docs"}}\n$`)
 	if alloc.NodeName != "node1" || alloc.ClientStatus != "complete" || !want.MatchString(logs) {
 		s.Errorf("only node1 has the agent; got %+v with the logs %q", alloc, logs)
+	}
+
+	s.nomad("", "job", "run", "-var", "node=node1", filepath.Join(testenv.Root(), "testdata/nomad/pinned.nomad.hcl"))
+	job = dispatched.FindString(s.nomad("", "job", "dispatch", "-detach", "-meta", "site=docs", "publish-on-node1"))
+	if alloc := s.AwaitEnd(job); alloc.NodeName != "node1" || alloc.ClientStatus != "complete" {
+		s.Errorf("the pinned job: %+v", alloc)
 	}
 }
 

@@ -71,6 +71,7 @@ func TestWithNomad(t *testing.T) {
 		{"StopKillsAfterTimeout", stopKillsAfterTimeout},
 		{"Stats", stats},
 		{"AttemptsShareTheLogs", attemptsShareTheLogs},
+		{"FollowAcrossARestart", followAcrossARestart},
 		{"LongAndDisabledLogs", longAndDisabledLogs},
 		{"KillsChangeNoResult", killsChangeNoResult},
 		{"EndWhileNomadIsDown", endWhileNomadIsDown},

@@ -2,6 +2,8 @@ package nomad_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"example.org/unit-runner/runner/nomad/nomadtest"
@@ -113,5 +115,33 @@ func longAndDisabledLogs(s scene) {
 	alloc := s.AwaitEnd(quiet)
 	if files := nomadtest.Get[[]struct{ Name string }](s.API, "/v1/client/fs/ls/"+alloc.ID+"?path=alloc/logs"); alloc.ClientStatus != "complete" || len(files) > 0 {
 		s.Errorf("%+v has the log files %v", alloc, files)
+	}
+}
+
+func followAcrossARestart(s scene) {
+	s.daemon.Run("pause")
+	job := s.launch("follow", shellTask("sh", "exec 2>&-; echo begun; gate follow; echo done"))
+	alloc := s.AwaitEvent(job, "everything is paused")
+	out, err := os.Create(filepath.Join(s.daemon.Dir, "followed"))
+	if err != nil {
+		s.Fatal(err)
+	}
+	defer out.Close()
+	follower := nomadtest.Command("alloc", "logs", "-f", "-stdout", alloc.ID)
+	follower.Stdout, follower.Stderr = out, out
+	if err := follower.Start(); err != nil {
+		s.Fatal(err)
+	}
+	defer func() { _, _ = follower.Process.Kill(), follower.Wait() }()
+	s.daemon.Run("resume")
+	s.daemon.AwaitLines("followed", 1)
+	s.daemon.AwaitLines("follow.runs", 1)
+	s.nomad("", "alloc", "restart", alloc.ID)
+	s.daemon.AwaitLines("follow.runs", 2)
+	s.daemon.AwaitLines("followed", 2)
+	s.daemon.Write("follow", "")
+	s.expect(job, ending{status: "complete", stdout: "begun\nbegun\ndone\n"})
+	if got := s.daemon.AwaitLines("followed", 3); strings.Join(got, " ") != "begun begun done" {
+		s.Errorf("nomad alloc logs -f printed %q", got)
 	}
 }
