@@ -16,9 +16,9 @@ lint:
 	$(GO) vet ./...
 	golangci-lint run --allow-parallel-runners ./...
 
-# ONLY=warm runs one part of the table.
+# ONLY='warm|idle' runs some parts of the table.
 bench:
-	cd runner/bench && CGO_ENABLED=0 $(GO) test -run='^$$' -bench='Table/$(ONLY)' -benchtime=1x -timeout=0
+	cd runner/bench && CGO_ENABLED=0 $(GO) test -run='^$$' -bench='Table/($(ONLY))' -benchtime=1x -timeout=0
 
 # ARCH=arm64 cross-compiles.
 deb:
