@@ -2,6 +2,7 @@ package runner
 
 import (
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -32,18 +33,27 @@ func (m *loadMeter) recent() (*proctree.Census, time.Time) {
 
 func (d *Daemon) load(_ *call, id model.JobID) (api.LoadReply, error) {
 	var unit model.UnitID
+	var name string
 	d.inspect(func() {
-		if d.core.Running(id) {
-			live, _ := d.core.LiveRun(d.core.Record(id))
-			unit = live.Unit
+		if view, _ := d.core.Job(id); d.core.Running(id) {
+			live, _ := d.core.LiveRun(&view.Job)
+			unit, name = live.Unit, view.Unit
 		}
 	})
-	// A supervisor is known by its standard input, the ledger.
-	if ledger, err := os.Stat(d.ledgerPath(unit)); unit != 0 && err == nil {
-		census, taken := d.meter.recent()
-		if load, found := census.Below(ledger); found {
-			return api.LoadReply{Unit: unit, At: model.Time(taken.UnixNano()), User: load.User, System: load.System, Resident: load.Resident}, nil
-		}
+	if unit == 0 {
+		return api.LoadReply{}, nil
 	}
-	return api.LoadReply{}, nil
+	// A system daemon may not trace its supervisors, so they are known by their units.
+	inUnit := "/" + name + "\n"
+	isSupervisor := func(root proctree.Root) bool { return strings.Contains(root.Cgroups, inUnit) }
+	if name == "" {
+		ledger, _ := os.Stat(d.ledgerPath(unit))
+		isSupervisor = func(root proctree.Root) bool { return os.SameFile(root.Input, ledger) }
+	}
+	census, taken := d.meter.recent()
+	load, found := census.Below(isSupervisor)
+	if !found {
+		return api.LoadReply{}, nil
+	}
+	return api.LoadReply{Unit: unit, At: model.Time(taken.UnixNano()), User: load.User, System: load.System, Resident: load.Resident}, nil
 }

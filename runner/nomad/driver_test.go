@@ -226,3 +226,12 @@ func TestOddFilesInTheAllocationAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestLoadWithoutUnits(t *testing.T) {
+	r := newRig(t)
+	r.start("sh", `(x=$(head -c 20000000 /dev/zero | tr '\0' x); sleep 600; echo "$x") & wait`)
+	testenv.Eventually(t, "the subshell's CPU and memory", func() bool {
+		load, err := r.driver.settings.Load().daemon.Load(t.Context(), 1)
+		return err == nil && load.Resident > 20e6 && load.Resident < 100e6 && load.User+load.System > 0
+	})
+}

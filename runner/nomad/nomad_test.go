@@ -3,6 +3,7 @@ package nomad_test
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -49,9 +50,15 @@ func TestWithNomad(t *testing.T) {
 		t.Fatal(err)
 	}
 	_, exampleAgents, _ := strings.Cut(string(example), "\nagents:\n")
-	daemons := []*testenv.Daemon{testenv.StartDaemon(t, agents), testenv.StartDaemon(t, agents+exampleAgents)}
+	setpriv := testenv.NeedProgram(t, "setpriv")
+	daemons := []*testenv.Daemon{testenv.NewDaemon(t, agents), testenv.NewDaemon(t, agents+exampleAgents)}
 	for _, daemon := range daemons {
 		daemon.Write("script", script)
+		// As in the shipped unit, the daemon may not look inside other processes.
+		daemon.Prepare = func(cmd *exec.Cmd) {
+			cmd.Path, cmd.Args = setpriv, append([]string{setpriv, "--bounding-set=-sys_ptrace"}, cmd.Args...)
+		}
+		daemon.Start()
 	}
 	cluster := nomadtest.Start(t, "telemetry { publish_allocation_metrics = true }", daemons...)
 

@@ -23,12 +23,21 @@ type Census struct {
 	children map[int][]int
 	own      map[int]Load
 	reaped   map[int]Load
-	inputs   map[int]os.FileInfo // the standard input of each root
+	roots    []Root
+}
+
+// Root is a process that a Census can sum below.
+type Root struct {
+	pid int
+	// Cgroups is the text of /proc/PID/cgroup.
+	Cgroups string
+	// Input is its standard input, or nil without the right to trace it.
+	Input os.FileInfo
 }
 
 // TakeCensus reads every process. The roots are those whose first argument is rootArgument.
 func TakeCensus(rootArgument string) *Census {
-	c := &Census{children: map[int][]int{}, own: map[int]Load{}, reaped: map[int]Load{}, inputs: map[int]os.FileInfo{}}
+	c := &Census{children: map[int][]int{}, own: map[int]Load{}, reaped: map[int]Load{}}
 	for _, pid := range processes() {
 		dir := "/proc/" + strconv.Itoa(pid)
 		var buffer statBuffer
@@ -48,16 +57,16 @@ func TakeCensus(rootArgument string) *Census {
 
 		cmdline, _ := os.ReadFile(dir + "/cmdline")
 		if _, args, _ := bytes.Cut(cmdline, []byte{0}); bytes.HasPrefix(args, []byte(rootArgument+"\x00")) {
-			if input, err := os.Stat(dir + "/fd/0"); err == nil {
-				c.inputs[pid] = input
-			}
+			cgroups, _ := os.ReadFile(dir + "/cgroup")
+			input, _ := os.Stat(dir + "/fd/0")
+			c.roots = append(c.roots, Root{pid, string(cgroups), input})
 		}
 	}
 	return c
 }
 
-// Below sums the descendants, live and reaped, of the root that reads input.
-func (c *Census) Below(input os.FileInfo) (load Load, found bool) {
+// Below sums the descendants, live and reaped, of the roots that match.
+func (c *Census) Below(match func(Root) bool) (load Load, found bool) {
 	// A child that is yet to exec looks like its root, and is counted once.
 	counted := map[int]bool{}
 	var count func(pid int)
@@ -72,9 +81,9 @@ func (c *Census) Below(input os.FileInfo) (load Load, found bool) {
 			count(child)
 		}
 	}
-	for pid, its := range c.inputs {
-		if os.SameFile(its, input) {
-			count(pid)
+	for _, root := range c.roots {
+		if match(root) {
+			count(root.pid)
 		}
 	}
 	return load, len(counted) > 0
