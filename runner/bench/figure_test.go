@@ -71,8 +71,6 @@ func medians(rounds int, work ...func()) []time.Duration {
 	return middle
 }
 
-func once(work func()) time.Duration { return medians(1, work)[0] }
-
 // procNumber reads a field of a file such as /proc/PID/status; 0 if it is gone.
 func procNumber(path, field string) float64 {
 	text, _ := os.ReadFile(path)
