@@ -33,6 +33,7 @@ type draft struct {
 	program    *Program
 	max        int // 0 where none is set
 	attributes []string
+	script     string // a scheduler line's command, if it goes to a shell
 
 	hosts, then, uses []reference
 	// oneHost is set for a scheduler line, which without a host has the first

@@ -19,7 +19,12 @@ func (l *loader) finish(d *draft) {
 		l.finishDelays(d)
 	}
 	passesArgs := d.program.Input == InputArgs && d.agent.Coalesce != coalesce.ByAgent
-	if passesArgs && RunsSSH(d.program.Command) && !d.failed("input", "protocol", "coalesce") {
+	switch head := throughLastArgument(d.script); {
+	case !passesArgs || d.failed("input", "protocol", "coalesce"):
+	case d.script != "" && head == "":
+		l.report(d.program.At, "the job's arguments would be dropped, since the command goes to a shell and never uses them",
+			`write "$@" where they belong`)
+	case RunsSSH(d.program.Command), scriptRunsSSH(head):
 		l.report(cmp.Or(d.given["command"], d.program.At), "ssh would let the remote shell interpret the job's arguments",
 			"set input to stdin, and read them there")
 	}

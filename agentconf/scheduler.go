@@ -78,7 +78,7 @@ func (l *loader) readAgentLine(at Position, line string) {
 	p := d.program
 	p.Input, p.Protocol = InputStdin, l.options.DefaultProtocol
 	l.applyAttributes(d)
-	p.Command, err = schedulerCommand(strings.TrimSpace(command), p.Input)
+	p.Command, d.script, err = schedulerCommand(strings.TrimSpace(command), p.Input)
 	l.check(at, "command", err)
 	l.finish(d)
 	p.SecondOK = p.Protocol == ProtocolExec
@@ -114,25 +114,25 @@ func (l *loader) applyAttributes(d *draft) {
 }
 
 // schedulerCommand uses a shell only where the line needs one, since a shell
-// would turn a signal into an exit code.
-func schedulerCommand(line string, input Input) ([]string, error) {
+// would turn a signal into an exit code. script is what that shell gets.
+func schedulerCommand(line string, input Input) (argv []string, script string, err error) {
 	split, err := splitConfigured(line)
 	if split.operator == "#" { // a comment is no reason for a shell
 		line, split.operator = strings.TrimRight(line[:len(line)-len(split.rest)], blanks), ""
 	}
 	switch {
 	case err != nil:
-		return nil, err
+		return nil, "", err
 	case split.operator != "": // the words are incomplete
 	case len(split.words) == 0 || split.words[0] == "":
-		return nil, Problem{Message: `no program after "|"`, Hint: agentLineHint}
+		return nil, "", Problem{Message: `no program after "|"`, Hint: agentLineHint}
 	case split.isPlain():
-		return slices.Clip(split.words), nil
+		return slices.Clip(split.words), "", nil
 	}
 	if input == InputArgs {
-		return []string{"/bin/sh", "-c", line, "sh"}, nil // or the first argument would be $0
+		return []string{"/bin/sh", "-c", line, "sh"}, line, nil // or the first argument would be $0
 	}
-	return []string{"/bin/sh", "-c", line}, nil
+	return []string{"/bin/sh", "-c", line}, line, nil
 }
 
 // addAgentLine adds a line to its agent, which an earlier line may have begun.

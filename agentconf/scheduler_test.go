@@ -58,6 +58,9 @@ func TestSchedulerCommands(t *testing.T) {
 		equal(t, command, programOf(mustParse(t, "s", "agent=a | "+command), "a").Command, []string{"/bin/sh", "-c", command})
 	}
 	equal(t, "with arguments", programOf(mustParse(t, "s", `agent=a input=args | x "$@"`), "a").Command, []string{"/bin/sh", "-c", `x "$@"`, "sh"})
+	for _, line := range []string{`coalesce=agent | ssh h x 2>&1`, `| x "it's ${1}" >f`, `| tar c $* | ssh h tar x`} {
+		mustParse(t, "s", "agent=a input=args "+line)
+	}
 }
 
 func TestAttributesSetKeys(t *testing.T) {
@@ -76,33 +79,37 @@ agent=c | x`)
 
 func TestSchedulerErrors(t *testing.T) {
 	for line, want := range map[string]string{
-		"agent=b x":                        `no "|"`,
-		"agents:":                          `no "|"…*.yaml`,
-		"host=alpha | x":                   "no agent=",
-		"agent= b | x":                     "agent= has no value",
-		"agent=b host = alpha | x":         `attribute "=" has no name`,
-		"agent=b agent=c | x":              "agent= is given twice",
-		"agent=b/c | x":                    `"b/c" is not a valid agent name`,
-		"agent=b dir='/a b' | x":           "attribute…holds a quote",
-		"agent=b |":                        "command: no program",
-		"agent=b | x 'y":                   "command: a single quote is never closed",
-		`agent=b | x \`:                    "command: the line ends in a backslash",
-		"agent=b host=alpah | x":           `unknown host "alpah" (did you mean "alpha"?)`,
-		"agent=b host=localhost | x":       `unknown host "localhost"…%Host`,
-		"agent=b timeout=5 | x":            `timeout: "5" has no unit`,
-		"agent=b max=1 max=2 | x":          "max= is given twice",
-		"agent=b hosts=alpha | x":          "hosts= is not an attribute",
-		"agent=b unit=Nice=5 | x":          "unit cannot be set",
-		"agent=b input=args | ssh h":       "ssh would let",
-		"agent=a coalesce=none | x":        `coalesce of agent "a" differs from line 2`,
-		"agent=a retries=1 | x":            `retries of agent "a" differs`,
-		"%Hots h 1":                        `unknown setting "%Hots" (did you mean "%Host"?)`,
-		"%Host":                            "%Host takes a name",
-		"%Host h 1 1 1":                    "%Host takes a name",
-		"%Host h four":                     `%Host max: "four" is not a whole number`,
-		"%Host h 1 -1":                     "%Host urgent:",
-		"%Verbose":                         "%Verbose takes one number",
-		"%Host " + strings.Repeat("h", 65): "…is not a valid host name",
+		"agent=b x":                       `no "|"`,
+		"agents:":                         `no "|"…*.yaml`,
+		"host=alpha | x":                  "no agent=",
+		"agent= b | x":                    "agent= has no value",
+		"agent=b host = alpha | x":        `attribute "=" has no name`,
+		"agent=b agent=c | x":             "agent= is given twice",
+		"agent=b/c | x":                   `"b/c" is not a valid agent name`,
+		"agent=b dir='/a b' | x":          "attribute…holds a quote",
+		"agent=b |":                       "command: no program",
+		"agent=b | x 'y":                  "command: a single quote is never closed",
+		`agent=b | x \`:                   "command: the line ends in a backslash",
+		"agent=b host=alpah | x":          `unknown host "alpah" (did you mean "alpha"?)`,
+		"agent=b host=localhost | x":      `unknown host "localhost"…%Host`,
+		"agent=b timeout=5 | x":           `timeout: "5" has no unit`,
+		"agent=b max=1 max=2 | x":         "max= is given twice",
+		"agent=b hosts=alpha | x":         "hosts= is not an attribute",
+		"agent=b unit=Nice=5 | x":         "unit cannot be set",
+		"agent=b input=args | ssh h":      "ssh would let",
+		`agent=b input=args | ssh h "$@"`: "ssh would let",
+		`agent=b input=args | cd /; exec ssh h "a; b $1"`: "ssh would let",
+		"agent=b input=args | x 2>&1":                     `the job's arguments would be dropped…"$@"`,
+		`agent=b input=args | x '$1' \$2 >f`:              "the job's arguments would be dropped",
+		"agent=a coalesce=none | x":                       `coalesce of agent "a" differs from line 2`,
+		"agent=a retries=1 | x":                           `retries of agent "a" differs`,
+		"%Hots h 1":                                       `unknown setting "%Hots" (did you mean "%Host"?)`,
+		"%Host":                                           "%Host takes a name",
+		"%Host h 1 1 1":                                   "%Host takes a name",
+		"%Host h four":                                    `%Host max: "four" is not a whole number`,
+		"%Host h 1 -1":                                    "%Host urgent:",
+		"%Verbose":                                        "%Verbose takes one number",
+		"%Host " + strings.Repeat("h", 65):                "…is not a valid host name",
 	} {
 		_, err := parse("s", "%Host alpha 2\nagent=a | x\n"+line+"\n")
 		wantProblems(t, err, "s:3: "+want)
