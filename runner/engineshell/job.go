@@ -97,6 +97,7 @@ func fieldVariables(line string) (variables []string) {
 }
 
 // cutValue reads a bare or quoted value, in which a backslash keeps the next byte.
+// In double quotes, \n and \r are line ends, as a query's items spell them.
 func cutValue(text string) (value, rest string) {
 	enders := whitespace
 	if strings.HasPrefix(text, `"`) || strings.HasPrefix(text, "'") {
@@ -107,10 +108,15 @@ func cutValue(text string) (value, rest string) {
 		if strings.IndexByte(enders, text[i]) >= 0 {
 			return string(out), text[i+1:]
 		}
-		if text[i] == '\\' && i+1 < len(text) {
+		c := text[i]
+		if c == '\\' && i+1 < len(text) {
 			i++
+			c = text[i]
+			if end := strings.IndexByte("nr", c); end >= 0 && enders == `"` {
+				c = "\n\r"[end]
+			}
 		}
-		out = append(out, text[i])
+		out = append(out, c)
 	}
 	return string(out), ""
 }

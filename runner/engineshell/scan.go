@@ -12,6 +12,7 @@ type word struct {
 	text   string   // with a hole for each macro
 	macros []*macro // in the holes
 	quoted bool     // in part, so it is an argument even when empty
+	data   string   // the first macro or variable with job data in it, or in its substitutions
 }
 
 type quoting uint8
@@ -30,6 +31,7 @@ type scanner struct {
 	macros []*macro // for the holes in rest
 	script strings.Builder
 	err    error
+	data   []string // each macro, and variable with job data, so far
 
 	// doubt names what has been met that shells read in different ways, or that
 	// evaluates its contents. No macro may follow it.
@@ -149,8 +151,12 @@ func (s *scanner) redirection() {
 }
 
 func (s *scanner) word() (w word) {
+	before := len(s.data)
 	for s.rest != "" && !strings.Contains(" \t\n;&|()<>", s.rest[:1]) {
 		s.part(&w, unquoted)
+	}
+	if len(s.data) > before {
+		w.data = s.data[before]
 	}
 	return w
 }
@@ -211,6 +217,9 @@ func (s *scanner) backquoted() {
 }
 
 func (s *scanner) dollar(w *word, q quoting) {
+	if name := dataVariable(s.rest); name != "" {
+		s.data = append(s.data, `"$`+name+`"`)
+	}
 	switch {
 	case s.at("$" + hole), s.at("$\\" + hole):
 		s.script.WriteString(`\`)
@@ -265,6 +274,7 @@ func (s *scanner) reference(w *word, q quoting) {
 	m := s.macros[0]
 	s.rest, s.macros = s.rest[len(hole):], s.macros[1:]
 	w.text, w.macros = w.text+hole, append(w.macros, m)
+	s.data = append(s.data, m.String())
 	if s.doubt != "" {
 		s.fail("%s cannot be kept literal after %s (move the command to a script, and pass it the macro as an argument)", m, s.doubt)
 	}

@@ -167,10 +167,17 @@ func TestArithmeticTakesOnlyNumbers(t *testing.T) {
 
 func TestTemplatesThatWouldReadDataAsSyntaxAreRefused(t *testing.T) {
 	for want, texts := range map[string][]string{
-		"second shell": {`sh -c 'x %{1}'`, `sudo /bin/bash -ec "x '%{*}'"`, `a && su me -c %{1}`, `x $(flock f -c "y %{1}")`},
-		"as shell":     {`eval x '%{*}'`, `if A=1 command eval %{1}; then :; fi`, `trap 'rm %{1}' EXIT`},
-		"remote shell": {`ssh far x %{1}`, `timeout 5 ssh far "x '%{*}'"`},
-		"array index":  {`a[%{1}]=1`},
+		"second shell": {
+			`sh -c 'x %{1}'`, `sudo /bin/bash -ec "x '%{*}'"`, `a && su me -c %{1}`, `x $(flock f -c "y %{1}")`,
+			`sh -c "echo $(basename %{1})"`, `su root --command="echo %{1}"`, `su -c"x %{1}"`, `$SHELL -c "echo %{1}"`,
+			`"${SHELL:-sh}" -c "x $1"`, `sh -c "x ${ARG_a:-b}"`, `sh -c "x $ENGINE_SHELL_1"`,
+		},
+		"as shell": {`eval x '%{*}'`, `if A=1 command eval %{1}; then :; fi`, `trap 'rm %{1}' EXIT`, "eval x `y %{1}`", `eval "$*"`},
+		"remote shell": {
+			`ssh far x %{1}`, `timeout 5 ssh far "x '%{*}'"`, `ssh h rm "$(basename %{1})"`, `ssh h rm "$ARG_path"`, `ssh h rm "$@"`,
+			`ssh h rm "$(x "$(y ${2})")"`,
+		},
+		"array index": {`a[%{1}]=1`},
 		"kept literal": {
 			"cat <<E\n%{*}\nE", `x $'%{1}'`, `x ${a:%{1}}`, `x ${a:=%{1}}`, `[[ %{1} -eq 1 ]]`, `((%{1}))`, `x $[%{1}]`,
 			"x `y \\`z %{1}\\``", `x "$(case a in a) y %{1};; esac)"`,
@@ -188,6 +195,7 @@ func TestTemplatesThatWouldReadDataAsSyntaxAreRefused(t *testing.T) {
 	for _, text := range []string{
 		`sh -c 'x "$1" %{U}' sh %{1}`, `sh script %{1}`, `gzip -c %{1}`, `ssh far x < %{1}`, `nix eval %{1}`,
 		`set -eo pipefail; x %{*}`, "x %{1} <<E\nit's\nE", `[ -f %{1} ]`, `case %{1} in a) x %{2};; esac`,
+		`$SHELL -c 'x "$1" "$ARG_a"' sh "$(y %{1})"`, `x "$@" | ssh far y "$0" $# "$HOME" \$1`, `x --command=%{1}`, `x %{1}; eval "$(y)"`,
 	} {
 		if _, err := Compile("a", text); err != nil {
 			t.Errorf("%s: %v", text, err)
@@ -200,6 +208,7 @@ func TestFieldVariables(t *testing.T) {
 		`a=1 Bb = "x y" c='it\'s' d=a\ b\n`: {"ARG_a=1", "ARG_Bb=x y", "ARG_c=it's", "ARG_d=a bn"},
 		`bare a="" b-c=1 =2 e=f=g end`:      {"ARG_e=f=g"},
 		`a="x b=y" c="open`:                 {"ARG_a=x b=y", "ARG_c=open"},
+		`a="x\ny\r\\n" b='\n'`:              {"ARG_a=x\ny\r\\n", "ARG_b=n"},
 		`a=`:                                nil,
 	} {
 		if got := fieldVariables(line); !slices.Equal(got, want) {
