@@ -84,7 +84,7 @@ refused; and 125 for an error of its own.`,
 		}
 		switch {
 		case *kill:
-			return fossfront.Kill(o.StateDir)
+			return fossfront.Kill(cmp.Or(o.StateDir, os.Getenv("RUNNER_STATE_DIR")))
 		case *initialise:
 			return fossfront.Init(cmd.Context(), o.Database)
 		}

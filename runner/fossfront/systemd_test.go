@@ -37,6 +37,9 @@ func TestAsRootWithTheDefaultPlaces(t *testing.T) {
 	expect(t, "the default account", plainly("runner", "exec", "plain").Stdout, "fossy\nrunner-plain\n")
 	expect(t, "a named account", plainly("runner", "exec", "named").Stdout, "root\nrunner-named\n")
 	other := site.scheduler("other", "agent=a |").start(noServer)
+	expect(t, "-k with RUNNER_STATE_DIR", other.try("", "-k"), testenv.Result{Stdout: "stopped 1 scheduler\n"})
+	other.wait()
+	other.start(noServer)
 	expect(t, "-k", plainly("foss-scheduler", "-k"), testenv.Result{Stdout: "stopped 2 schedulers\n"})
 	expect(t, "the status", other.wait(), 0)
 }
