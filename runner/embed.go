@@ -5,6 +5,7 @@ import (
 
 	"example.org/unit-runner/runner/api"
 	"example.org/unit-runner/runner/model"
+	"example.org/unit-runner/runner/sched"
 )
 
 // Socket returns the path that the daemon serves.
@@ -18,6 +19,12 @@ func (d *Daemon) Ended() (after, last api.Cursor) {
 	_ = d.catchUp(d.ctx) // what cannot be saved cannot be watched either
 	d.inspect(func() { last = api.Cursor(d.history.Last) })
 	return api.Cursor(d.began), last
+}
+
+// Occupants returns the runs that hold slots.
+func (d *Daemon) Occupants() (occupants []sched.Occupant) {
+	d.inspect(func() { occupants = d.core.Occupants() })
+	return occupants
 }
 
 // Withdraw cancels those of the jobs that wait, and returns them. Unlike a

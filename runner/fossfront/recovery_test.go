@@ -91,6 +91,7 @@ func TestRestartedSchedulerRunsNothingThatItHasLost(t *testing.T) {
 	agent := p.holder("row")
 	s.runner("submit", "b", "hold other")
 	other := p.holder("other")
+	s.runner("submit", "b", "backlog") // or the row would stay in the queue
 	p.add(2, "b", "waits")
 	testenv.Eventually(t, "the waiting job", func() bool { return strings.Contains(s.runner("list"), "waits") })
 	s.stop(syscall.SIGKILL)
@@ -105,7 +106,7 @@ func TestRestartedSchedulerRunsNothingThatItHasLost(t *testing.T) {
 	testenv.Eventually(t, "the end of the lost row's run", func() bool { return !exists(agent) })
 	p.add(3, "a", "last")
 	p.result(3)
-	expect(t, "what ran", p.read("ran"), "a one hold row\nb two hold other\nb two later\na one last\n")
+	expect(t, "what ran", p.read("ran"), "a one hold row\nb two hold other\nb two backlog\nb two later\na one last\n")
 	expect(t, "the rival's rows", p.value(`SELECT count(*) FROM jobqueue WHERE jq_schedinfo = 'rival.1' AND jq_endtime IS NULL`), "2")
 }
 

@@ -99,6 +99,8 @@ type Job struct {
 	Failures    uint32 `cbor:"42,keyasint,omitempty"`
 	Vanishes    uint8  `cbor:"43,keyasint,omitempty"`
 	FalseStarts uint8  `cbor:"44,keyasint,omitempty"`
+	// Retried is set once a user has queued the finished job again.
+	Retried bool `cbor:"46,keyasint,omitempty"`
 
 	// Outcome is nil until the job has finished.
 	Outcome *Outcome `cbor:"45,keyasint,omitempty"`

@@ -26,6 +26,7 @@ type claim struct {
 	host     string    // whose slots it counts against
 	progress progress
 	jobs     map[model.JobID]bool // unfinished
+	held     map[string]int       // those jobs, counted by the host that they ask for
 	fan      fanOut
 
 	items, failures int64
@@ -55,9 +56,11 @@ const (
 	queryKey = "jq_query" // only on an item
 )
 
-// FromRow reports whether a queue submitted a job. Such a job must not start
-// under another scheduler, which does not hold its claim.
-func FromRow(job *model.Job) bool { return job.Context != nil && job.Context.Meta[rowKey] != "" }
+// FromRow reports whether a job works for a claim. Such a job must not start
+// under another scheduler, which does not hold that. A retry is its user's.
+func FromRow(job *model.Job) bool {
+	return job.Context != nil && job.Context.Meta[rowKey] != "" && !job.Retried
+}
 
 func (c *claim) spec(it item) model.Spec {
 	meta := map[string]string{rowKey: strconv.FormatInt(int64(c.ID), 10), sinceKey: c.Since.UTC().Format(time.RFC3339Nano)}
@@ -76,7 +79,7 @@ func (c *claim) spec(it item) model.Spec {
 
 // claimRows claims the best rows that there is room for, and reports whether to go on at once.
 func (q *Queue) claimRows() (again bool, err error) {
-	if len(q.ready.lists) == 0 || time.Now().Before(q.holdOff) {
+	if q.ready.age(); len(q.ready.lists) == 0 || time.Now().Before(q.holdOff) {
 		return false, nil
 	}
 	status, err := q.client.Status(q.calls, false)
@@ -85,7 +88,7 @@ func (q *Queue) claimRows() (again bool, err error) {
 	}
 	r, hosts := q.room(status, func(*claim) bool { return false }), map[rowID]string{}
 	q.ready.take(func(c candidate) bool {
-		host, fits := r.find(c.kind, c.priority)
+		host, fits := r.find(c.kind, c.priority, time.Since(q.ready.since[c.kind]) > rivalsTurn)
 		if fits = (fits && status.Trouble == "" || q.isCommand(c.kind)) && len(hosts) < maxClaimed; fits {
 			hosts[c.id] = host
 			r.add(c.kind, host, moving, q.paces.cost(c.agent))
@@ -134,7 +137,7 @@ func (q *Queue) newClaim(r row) *claim {
 	if old := q.claims[r.ID]; old != nil {
 		q.disown(old)
 	}
-	c := &claim{row: r, taken: time.Now(), jobs: map[model.JobID]bool{}}
+	c := &claim{row: r, taken: time.Now(), jobs: map[model.JobID]bool{}, held: map[string]int{}}
 	q.claims[r.ID] = c
 	return c
 }
@@ -174,6 +177,7 @@ func (q *Queue) answered(j job, answer model.Admission) {
 	switch {
 	case refusal == nil:
 		q.jobs[answer.ID], c.jobs[answer.ID] = j, true
+		c.held[j.item.host]++
 	case refusal.Code == model.QueueFull, refusal.Code == model.Unavailable:
 		q.holdOff = time.Now().Add(tick)
 		q.undone(j, refusal.Message)
@@ -202,6 +206,7 @@ func (q *Queue) forgetJob(id model.JobID) (j job, known bool) {
 	if j, known = q.jobs[id]; known {
 		delete(q.jobs, id)
 		delete(j.claim.jobs, id)
+		j.claim.held[j.item.host]--
 	}
 	return j, known
 }

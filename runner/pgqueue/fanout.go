@@ -31,12 +31,16 @@ type item struct{ host, line string }
 type fanOut struct {
 	stopQuery context.CancelFunc // nil unless the query is running
 	size      int
+	bytes     int // of its items
 	// todo holds the items that the daemon does not have, by host, so that a busy
 	// host holds up no other. It is nil unless the query has answered.
 	todo map[string][]item
 }
 
 func (f *fanOut) unfinished() bool { return f.stopQuery != nil || len(f.todo) > 0 }
+
+// needs reports whether a query row has items that ask for a host, or with "" for none.
+func (c *claim) needs(host string) bool { return c.held[host] > 0 || len(c.fan.todo[host]) > 0 }
 
 func (f *fanOut) add(it item) { f.todo[it.host] = append(f.todo[it.host], it) }
 
@@ -71,6 +75,7 @@ func (q *Queue) startQuery(c *claim) {
 			c.fan = fanOut{size: len(items), todo: map[string][]item{}}
 			for _, it := range items {
 				c.fan.add(it)
+				c.fan.bytes += len(it.line) + itemOverhead
 			}
 			if again {
 				c.restart = "its query was interrupted: " + err.Error()
@@ -126,18 +131,11 @@ func (q *Queue) feedFanOuts() {
 	}
 	var jobs []job
 	for _, c := range q.claims {
-		if len(c.fan.todo) == 0 {
-			continue
-		}
-		held := map[string]int{}
-		for id := range c.jobs {
-			held[q.jobs[id].item.host]++
-		}
 		for host, items := range c.fan.todo {
-			if held[host] > window-itemsAhead/2 { // so that items go in batches
+			if c.held[host] > window-itemsAhead/2 { // so that items go in batches
 				continue
 			}
-			n := min(len(items), window-held[host])
+			n := min(len(items), window-c.held[host])
 			for _, it := range items[:n] {
 				jobs = append(jobs, job{c, it})
 			}

@@ -29,6 +29,9 @@ func (q *Queue) keepHouse() error {
 		if err := q.stop(q.allClaims(), "the queue was reset"); err != nil {
 			return err
 		}
+		if q.session == nil {
+			return errors.New("the connection broke during the reset")
+		}
 	}
 	if err := q.releaseAbsent(); err != nil {
 		return err
@@ -125,9 +128,10 @@ func (q *Queue) releaseAbsent() error {
 	for _, owner := range owners {
 		since, why := cmp.Or(before[owner], time.Now()), "its scheduler died"
 		q.session.absent[owner] = since
-		if q.options.Reset {
+		switch locks := strings.HasPrefix(owner, ownerPrefix); {
+		case !locks && q.options.Reset:
 			why = "the queue was reset"
-		} else if !strings.HasPrefix(owner, ownerPrefix) || time.Since(since) < absenceLimit {
+		case !locks || time.Since(since) < absenceLimit:
 			continue
 		}
 		released, err := query(q.session, pgx.RowTo[rowID], releaseSQL, owner, verdict{requeued, why}.text())
@@ -151,24 +155,55 @@ func (q *Queue) withdraw(claims []*claim, why string) {
 	}
 }
 
+// cutShort gives up a claim's query, and the items that the daemon does not have.
+func (q *Queue) cutShort(c *claim, why string) {
+	if c.fan.unfinished() {
+		c.restart = why
+	}
+	c.fan.abandon()
+	q.settle(c)
+}
+
 // stop ends the work of these claims, and returns once its processes are gone.
 func (q *Queue) stop(claims []*claim, why string) error {
 	for _, c := range claims {
-		if c.cancelled = why; c.fan.unfinished() {
-			c.restart = why
-		}
-		c.fan.abandon()
-		q.settle(c)
+		c.cancelled = why
+		q.cutShort(c, why)
 	}
 	ids := jobsOf(claims...)
 	if _, err := q.client.Cancel(q.calls, ids, 0, 0); err != nil {
 		return err
 	}
+	gone := make(chan error, 1)
+	go func() { gone <- q.awaitRuns(ids) }()
+	for {
+		select {
+		case err := <-gone:
+			if err != nil {
+				return err
+			}
+			return q.collect(ids)
+		case <-time.After(retryPause):
+			q.note(q.keepLock())
+		}
+	}
+}
+
+// keepLock keeps rivals from our rows while no other SQL is sent: the server ends a silent session.
+func (q *Queue) keepLock() error {
+	if q.session == nil {
+		return q.connect()
+	}
+	_, err := query(q.session, pgx.RowTo[bool], `SELECT true`)
+	return err
+}
+
+func (q *Queue) awaitRuns(ids []model.JobID) error {
 	for _, id := range ids {
 		_, err := q.client.Logs(q.calls, &api.LogsRequest{Job: id, Follow: true}, io.Discard, io.Discard)
 		if err != nil && model.Unavailable.Wrap(err).Code != model.NotFound {
 			return err
 		}
 	}
-	return q.collect(ids)
+	return nil
 }

@@ -80,7 +80,7 @@ func New(daemon *runner.Daemon, options Options) *Queue {
 		owner: ownerPrefix + hostname + " " + daemon.Instance(), events: make(chan func(), 64), drain: make(chan struct{}),
 		paces: paces{}, claims: map[rowID]*claim{}, jobs: map[model.JobID]job{}, losses: map[rowID]int{},
 	}
-	q.ready.lists = map[kind][]candidate{}
+	q.ready.lists, q.ready.since = map[kind][]candidate{}, map[kind]time.Time{}
 	q.Drain = sync.OnceFunc(func() { close(q.drain) })
 	return q
 }
@@ -177,6 +177,9 @@ func (q *Queue) step() (until time.Time, err error) {
 	if err := q.writeBack(); err != nil || q.draining {
 		return q.nextTick, err
 	}
+	if err := q.ready.follow(q.session, q.types); err != nil {
+		return until, err
+	}
 	if added, err := q.ready.glance(q.session, q.types); err != nil {
 		return until, err
 	} else if added {
@@ -193,7 +196,7 @@ func (q *Queue) step() (until time.Time, err error) {
 	if again {
 		return time.Now(), err
 	}
-	return slices.MinFunc([]time.Time{q.nextTick, q.ready.due()}, time.Time.Compare), err
+	return slices.MinFunc([]time.Time{q.nextTick, q.ready.wake()}, time.Time.Compare), err
 }
 
 func (q *Queue) connect() (err error) {
@@ -261,8 +264,12 @@ func (q *Queue) await(ctx context.Context, until time.Time) error {
 }
 
 func (q *Queue) beginDraining() {
+	const why = "its scheduler was shut down"
 	q.draining = true
-	q.withdraw(slices.DeleteFunc(q.allClaims(), func(c *claim) bool { return c.fansOut }), "its scheduler was shut down")
+	for _, c := range q.claims {
+		q.cutShort(c, why)
+	}
+	q.withdraw(q.allClaims(), why)
 }
 
 func (q *Queue) allClaims() []*claim { return slices.Collect(maps.Values(q.claims)) }

@@ -2,6 +2,7 @@ package pgqueue
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -17,6 +18,8 @@ const (
 	// Once a scan takes longer than slowScan, up to fewRows new rows do not wait for one.
 	slowScan = 5 * time.Millisecond
 	fewRows  = 1000
+	// followCredit is the rest that follow may skip, so that one slow answer delays no row.
+	followCredit = time.Second
 )
 
 // kind is rows that compete for the same room.
@@ -46,7 +49,10 @@ type readyRows struct {
 	nextScan, nextPoll time.Time
 	notified           bool // since the last glance
 	slow               bool
-	highest            rowID // as of the last scan
+	highest            rowID   // as of the last scan
+	written            []rowID // since the last follow
+	nextFollow         time.Time
+	since              map[kind]time.Time // when each list began
 }
 
 func (r *readyRows) notify() { r.stale, r.notified = true, true }
@@ -57,6 +63,22 @@ func (r *readyRows) due() time.Time {
 		return r.nextScan
 	}
 	return r.nextPoll
+}
+
+// wake returns when to scan or follow next.
+func (r *readyRows) wake() time.Time {
+	if len(r.written) > 0 && r.nextFollow.Before(r.due()) {
+		return r.nextFollow
+	}
+	return r.due()
+}
+
+// age brings since up to date.
+func (r *readyRows) age() {
+	maps.DeleteFunc(r.since, func(k kind, _ time.Time) bool { return r.lists[k] == nil })
+	for k := range r.lists {
+		r.since[k] = cmp.Or(r.since[k], time.Now())
+	}
 }
 
 func (r *readyRows) scan(s *session, types []string) error {
@@ -81,11 +103,21 @@ func (r *readyRows) scan(s *session, types []string) error {
 	return nil
 }
 
-// follow adds the rows that became ready when these were written.
-func (r *readyRows) follow(s *session, types []string, written []rowID) error {
-	found, err := query(s, readCandidate, followSQL, types, written)
+// follow adds the rows that became ready when others were written. It reads all
+// the prerequisites of their dependants, so it rests as a scan does.
+func (r *readyRows) follow(s *session, types []string) error {
+	start := time.Now()
+	if len(r.written) == 0 || start.Before(r.nextFollow) {
+		return nil
+	}
+	found, err := query(s, readCandidate, followSQL, types, r.written)
+	if err != nil {
+		return err
+	}
 	r.merge(found)
-	return err
+	credit := min(start.Sub(r.nextFollow), followCredit)
+	r.written, r.nextFollow = nil, time.Now().Add(scanRest*time.Since(start)-credit)
+	return nil
 }
 
 // glance adds the rows that are newer than the last scan, where another would be
@@ -132,6 +164,7 @@ func (r *readyRows) take(admit func(candidate) bool) {
 			r.lists[k] = r.lists[k][1:]
 		default:
 			delete(r.lists, k)
+			delete(r.since, k)
 			r.stale = r.stale || r.cut[k]
 		}
 	}

@@ -77,10 +77,8 @@ func (q *Queue) writeBack() error {
 		}
 		err = nil
 	}
-	if err != nil || len(written) == 0 {
-		return err
-	}
-	return q.ready.follow(q.session, q.types, written)
+	q.ready.written = append(q.ready.written, written...)
+	return err
 }
 
 func (q *Queue) write(claims []*claim) (written []rowID, err error) {

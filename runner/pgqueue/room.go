@@ -17,7 +17,14 @@ const (
 	// wholeSlot is what a row costs that takes the horizon or longer. The least is 1.
 	wholeSlot = 64
 
-	maxFanOuts     = 3 // of one agent
+	// maxFanOuts is how many query rows of an agent may wait for one host. It is
+	// also how many results of the largest size the agent may hold in all, where
+	// none counts as less than leastResult.
+	maxFanOuts  = 3
+	leastResult = maxResult / 16
+	// rivalsTurn is how long rows are left to other schedulers before they queue behind other jobs here.
+	rivalsTurn = 2 * tick
+
 	urgentPriority = 100
 )
 
@@ -43,31 +50,67 @@ func (p paces) cost(agent string) int {
 // room counts claims against the slots. It only decides what to claim: the
 // daemon places the jobs, and enforces the limits.
 type room struct {
-	config  *agentconf.Config
-	paused  []model.Scope
-	used    map[model.Scope]int // by host, and by agent and host
-	fanOuts map[string]int
+	config *agentconf.Config
+	paused []model.Scope
+	used   map[model.Scope]int // by host, and by agent and host
+	// others is the same for the runs of jobs that are not plain rows, and backlog
+	// is set if more such jobs wait.
+	others  map[model.Scope]int
+	backlog bool
+	fanOuts map[model.Scope]int // by agent, and a host that they need
+	results map[string]int      // bytes, by agent
 }
 
 // room counts the claims that are not over, but for any that skip picks.
 func (q *Queue) room(status model.Status, skip func(*claim) bool) *room {
-	r := &room{config: q.config, paused: status.Paused, used: map[model.Scope]int{}, fanOuts: map[string]int{}}
+	r := &room{
+		config: q.config, paused: status.Paused, used: map[model.Scope]int{}, others: map[model.Scope]int{},
+		fanOuts: map[model.Scope]int{}, results: map[string]int{},
+	}
+	waiting := status.Waiting
+	for _, slot := range q.daemon.Occupants() {
+		if j, ours := q.jobs[slot.Job]; ours && !j.claim.fansOut {
+			waiting++ // or it would be subtracted below
+		} else {
+			r.others[model.Scope{Host: slot.Host}] += wholeSlot
+			r.others[slot.Scope] += wholeSlot
+		}
+	}
 	for _, c := range q.claims {
+		if !c.fansOut {
+			waiting -= len(c.jobs)
+		}
 		switch {
 		case c.over() || skip(c):
+		case c.fansOut && c.fan.stopQuery == nil:
+			r.addResult(c)
 		case time.Since(c.taken) > horizon: // it is not one of the quick ones
 			r.add(c.kind, c.host, c.progress, wholeSlot)
 		default:
 			r.add(c.kind, c.host, c.progress, q.paces.cost(c.agent))
 		}
 	}
+	r.backlog = waiting > 0
 	return r
+}
+
+// addResult counts a query row only on the hosts that its items need, so that it holds up no other.
+func (r *room) addResult(c *claim) {
+	r.results[c.agent] += max(c.fan.bytes, leastResult)
+	for _, h := range r.config.Hosts {
+		if c.needs("") || c.needs(h.Name) {
+			r.fanOuts[model.Scope{Agent: c.agent, Host: h.Name}]++
+		}
+	}
 }
 
 func (r *room) add(k kind, host string, p progress, cost int) {
 	switch {
-	case k.fansOut:
-		r.fanOuts[k.agent]++
+	case k.fansOut: // its result is not known yet
+		r.results[k.agent] += maxResult
+		for _, h := range r.config.Hosts {
+			r.fanOuts[model.Scope{Agent: k.agent, Host: h.Name}]++
+		}
 	case p == moving:
 		r.used[model.Scope{Host: host}] += cost
 		fallthrough
@@ -76,27 +119,38 @@ func (r *room) add(k kind, host string, p progress, cost int) {
 	}
 }
 
-// find returns the emptiest host that has room for a row.
-func (r *room) find(k kind, priority int32) (host string, found bool) {
+// find returns the emptiest host that has room for a row. Behind a backlog no
+// slot is ever seen free, so there a row that has waited queues with the rest.
+func (r *room) find(k kind, priority int32, waited bool) (host string, found bool) {
 	agent := r.config.Agent(k.agent)
 	if agent == nil {
 		return "", false
+	}
+	used := func(scope model.Scope) int {
+		if waited && r.backlog {
+			return r.used[scope]
+		}
+		return r.used[scope] + r.others[scope]
 	}
 	urgent, slots, most := priority >= urgentPriority, map[string]int{}, 0
 	for _, p := range agent.Placements {
 		if slices.ContainsFunc(r.paused, func(s model.Scope) bool { return s.Covers(k.agent, p.Host) }) {
 			continue
 		}
+		own := model.Scope{Host: p.Host, Agent: k.agent}
 		if k.fansOut {
-			return "", r.fanOuts[k.agent] < maxFanOuts
+			if r.fanOuts[own] < maxFanOuts {
+				return "", r.results[k.agent] < maxFanOuts*maxResult
+			}
+			continue
 		}
 		h, _ := r.config.Host(p.Host)
 		if slots[p.Host] += p.Max; urgent {
 			slots[p.Host] += p.UrgentMax - p.Max
 			h.Slots += h.Urgent
 		}
-		free := h.Slots*wholeSlot - r.used[model.Scope{Host: p.Host}]
-		if free > most && slots[p.Host]*wholeSlot > r.used[model.Scope{Host: p.Host, Agent: k.agent}] {
+		free := h.Slots*wholeSlot - used(model.Scope{Host: p.Host})
+		if free > most && slots[p.Host]*wholeSlot > used(own) {
 			host, most = p.Host, free
 		}
 	}
@@ -151,7 +205,7 @@ func (q *Queue) review() error {
 	slices.SortFunc(waiting, func(a, b *claim) int { return a.candidate().compare(b.candidate()) })
 	r := q.room(status, func(c *claim) bool { return c.progress == stuck })
 	waiting = slices.DeleteFunc(waiting, func(c *claim) bool {
-		host, fits := r.find(c.kind, c.priority)
+		host, fits := r.find(c.kind, c.priority, true)
 		if fits {
 			c.host = host
 			r.add(c.kind, host, stuck, wholeSlot)

@@ -89,7 +89,7 @@ func (c *Core) Retry(id model.JobID, past History) model.Admission {
 	}
 	j := &job{Job: &model.Job{
 		Spec: old.Spec, ID: id, Submitted: old.Submitted, UID: old.UID, Parent: old.Parent, Token: old.Token,
-		Awaits: awaits, LastRun: max(old.Run, old.LastRun),
+		Awaits: awaits, LastRun: max(old.Run, old.LastRun), Retried: true,
 	}}
 	c.open(j)
 	c.touchJob(j)
