@@ -27,11 +27,11 @@ func (d *Daemon) list(c *call, filter model.Filter) ([]model.JobView, error) {
 	filter.Limit = min(max(filter.Limit, 1), api.MaxListed)
 	// An older answer is better than none.
 	_ = d.catchUp(c)
-	jobs, err := d.store.List(filter, func(id model.JobID) (running bool) {
-		d.mutex.Lock()
-		defer d.mutex.Unlock()
-		return d.core.Running(id)
-	})
+	var running map[model.JobID]bool
+	if slices.Contains(filter.States, model.Waiting) != slices.Contains(filter.States, model.Running) {
+		d.inspect(func() { running = d.core.RunningJobs() })
+	}
+	jobs, err := d.store.List(filter, running)
 	if err != nil {
 		return nil, err
 	}

@@ -45,6 +45,19 @@ func (c *Core) Running(id model.JobID) bool {
 	return j != nil && j.cohort != nil && j.cohort.live != nil
 }
 
+// RunningJobs returns the jobs that are in a live run.
+func (c *Core) RunningJobs() map[model.JobID]bool {
+	running := map[model.JobID]bool{}
+	for _, u := range c.units {
+		for _, co := range u.runs {
+			for _, j := range co.members {
+				running[j.ID] = true
+			}
+		}
+	}
+	return running
+}
+
 // LiveRun describes a run that has started and not ended.
 type LiveRun struct {
 	Unit    model.UnitID

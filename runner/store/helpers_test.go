@@ -113,7 +113,11 @@ func (f *fixture) readOutput(id model.RunID) (data []byte) {
 // list counts the jobs with even ids as running.
 func (f *fixture) list(filter model.Filter) (ids []model.JobID) {
 	f.t.Helper()
-	jobs, err := f.List(filter, func(id model.JobID) bool { return id%2 == 0 })
+	running := map[model.JobID]bool{}
+	for id := model.JobID(2); id <= f.meta.LastJob; id += 2 {
+		running[id] = true
+	}
+	jobs, err := f.List(filter, running)
 	check(f.t, err)
 	for _, job := range jobs {
 		ids = append(ids, job.ID)

@@ -16,7 +16,9 @@ import (
 
 // List returns the newest jobs that match a filter, newest first. The store
 // cannot tell waiting from running, so running says which unfinished jobs run.
-func (s *Store) List(filter model.Filter, running func(model.JobID) bool) (jobs []*model.Job, err error) {
+// It is a set, and no callback, because a read must never wait for a lock: a
+// commit that grows the file waits for the read, and holds up all later ones.
+func (s *Store) List(filter model.Filter, running map[model.JobID]bool) (jobs []*model.Job, err error) {
 	filter.Limit = cmp.Or(max(filter.Limit, 0), math.MaxInt)
 	wants := func(states ...model.State) bool {
 		return len(filter.States) == 0 || slices.ContainsFunc(states, func(s model.State) bool { return slices.Contains(filter.States, s) })
@@ -33,7 +35,7 @@ func (s *Store) List(filter model.Filter, running func(model.JobID) bool) (jobs 
 			}
 			found, err := scan(tx.bucket(name), filter,
 				func(id model.JobID) bool {
-					return name != unfinishedBucket || wants(model.Waiting) && wants(model.Running) || running(id) == wants(model.Running)
+					return name != unfinishedBucket || wants(model.Waiting) && wants(model.Running) || running[id] == wants(model.Running)
 				},
 				func(job *model.Job) bool { return job.Outcome == nil || wants(job.Outcome.State()) })
 			if err != nil {
