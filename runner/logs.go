@@ -25,6 +25,7 @@ const (
 type follower struct {
 	*Daemon
 	call *call
+	job  model.JobID // 0 to send one run
 	at   api.Position
 	// complete is set once all of at.Run has been sent.
 	complete, truncated bool
@@ -39,23 +40,23 @@ func (d *Daemon) logs(c *call, request api.LogsRequest) (api.LogsReply, error) {
 	if request.From.Offset < 0 {
 		return api.LogsReply{}, model.Invalid.Errorf("the offset %d is negative", request.From.Offset)
 	}
-	f := &follower{Daemon: d, call: c, at: request.From}
+	f := &follower{Daemon: d, call: c, job: request.Job, at: request.From}
 	defer f.closeLedger()
 	var err error
 	if request.Job == 0 {
 		err = f.sendStored()
 	} else {
-		err = f.sendJob(request.Job, request.Follow)
+		err = f.sendJob(request.Follow)
 	}
 	return api.LogsReply{Next: f.at, Truncated: f.truncated}, err
 }
 
-func (f *follower) sendJob(id model.JobID, follow bool) error {
+func (f *follower) sendJob(follow bool) error {
 	s := newSubscription()
-	f.inspect(func() { f.subscribe(s, id) })
+	f.inspect(func() { f.subscribe(s, f.job) })
 	defer f.unsubscribeAll(s)
 	for pause := soonestRead; ; pause = min(2*pause, latestRead) {
-		job, live, isLive, err := f.locate(id)
+		job, live, isLive, err := f.locate(f.job)
 		if err != nil {
 			return err
 		}
@@ -150,6 +151,9 @@ func (f *follower) sendStored() error {
 		return nil
 	}
 	run, err := f.savedRun()
+	if run == nil && err == nil && (f.job == 0 || f.at.Offset > 0) { // otherwise it may never have begun
+		err = model.NotFound.Errorf("the output of run %d has been pruned", f.at.Run)
+	}
 	if run == nil || err != nil {
 		return err
 	}

@@ -25,6 +25,7 @@ type call struct {
 	uid             uint32
 	tag             api.Tag
 	request         []byte
+	confirmations   chan struct{}
 }
 
 func (d *Daemon) accept() {
@@ -42,12 +43,16 @@ func (d *Daemon) serve(conn net.Conn) {
 	ctx, hangUp := context.WithCancel(d.ctx)
 	defer hangUp()
 	context.AfterFunc(ctx, func() { conn.Close() })
-	c := &call{Context: ctx, conn: conn}
+	c := &call{Context: ctx, conn: conn, confirmations: make(chan struct{}, 1)}
 	err := d.receive(c)
 	if err == nil {
 		go func() {
-			_, _ = conn.Read(make([]byte, 1))
-			hangUp()
+			defer hangUp()
+			for received := make([]byte, 1); ; prompt(c.confirmations) {
+				if _, err := conn.Read(received); err != nil {
+					return
+				}
+			}
 		}()
 		err = d.dispatch(c)
 	}
@@ -124,4 +129,17 @@ func answer[Request, Reply any](c *call, _ api.Method[Request, Reply], handler f
 // partial sends a reply that is not the last.
 func partial[Request, Reply any](c *call, _ api.Method[Request, Reply], reply Reply) error {
 	return api.Write(c.conn, api.Partial, &reply)
+}
+
+// confirmed is partial, and returns once the client has dealt with the reply.
+func confirmed[Request, Reply any](c *call, _ api.Method[Request, Reply], reply Reply) error {
+	if err := api.Write(c.conn, api.Confirm, &reply); err != nil {
+		return err
+	}
+	select {
+	case <-c.confirmations:
+		return nil
+	case <-c.Done():
+		return c.Err()
+	}
 }

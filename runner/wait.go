@@ -150,6 +150,10 @@ func (d *Daemon) watch(c *call, request api.WatchRequest) (last api.WatchReply, 
 	if err := partial(c, api.Watch, last); err != nil {
 		return last, err
 	}
+	send := partial[api.WatchRequest, api.WatchReply]
+	if request.Output { // the client has yet to fetch what a reply names
+		send = confirmed
+	}
 	err = d.afterCommits(c, func() (idle bool, err error) {
 		d.inspect(func() { idle = request.UntilIdle && d.core.Unfinished() == 0 && d.core.Epoch() <= d.saved })
 		for {
@@ -162,11 +166,10 @@ func (d *Daemon) watch(c *call, request api.WatchRequest) (last api.WatchReply, 
 					run.Output.Inline = nil
 				}
 			}
-			if err := partial(c, api.Watch, api.WatchReply{Runs: runs, Cursor: api.Cursor(next)}); err != nil {
+			if err := send(c, api.Watch, api.WatchReply{Runs: runs, Cursor: api.Cursor(next)}); err != nil {
 				return false, err
 			}
-			// The client may still be fetching the output of the runs just sent.
-			d.inspect(func() { seen, last.Cursor = store.Seq(last.Cursor), api.Cursor(next) })
+			d.inspect(func() { seen, last.Cursor = next, api.Cursor(next) })
 		}
 	})
 	return last, err

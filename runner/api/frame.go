@@ -26,6 +26,8 @@ const (
 	Partial Tag = iota
 	Last
 	Failure // a model.Error
+	// Confirm is Partial, and the client sends one byte when it has dealt with it.
+	Confirm
 )
 
 const headerSize = 6

@@ -70,7 +70,8 @@ type WatchRequest struct {
 	After *Cursor `cbor:"1,keyasint,omitempty"`
 	// UntilIdle ends the call once no job waits or runs.
 	UntilIdle bool `cbor:"2,keyasint,omitempty"`
-	// Output includes small outputs, and keeps runs from being pruned unseen.
+	// Output includes small outputs, and keeps runs from being pruned until the
+	// client has dealt with them.
 	Output bool `cbor:"3,keyasint,omitempty"`
 }
 

@@ -129,28 +129,51 @@ func (p pending) take(barrier *agentconf.JobLine) (ids []model.JobID) {
 // Run is Feed, and also passes every run to ended, one at a time, until the
 // input is over and no job waits or runs. A run's output is for client.RunOutput.
 func Run(ctx context.Context, c *client.Client, in io.Reader, options Options, answered func([]Line) error, ended func([]*model.Run) error) error {
-	feeding, stop := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	// One watch lasts as long as the input, and a second until the queue is empty.
+	// They overlap, so that no run is pruned between them. Whichever takes the
+	// cursor from turn may call ended.
+	first, stop := context.WithCancel(ctx)
 	defer stop()
-	fed := make(chan error, 1)
+	turn, rest := make(chan api.Cursor, 1), make(chan error, 1)
+	feedAndFinish := func() error {
+		if err := Feed(ctx, c, in, options, answered); err != nil {
+			return err
+		}
+		select {
+		case after := <-turn:
+			return c.Watch(ctx, &api.WatchRequest{After: &after, Output: true, UntilIdle: true}, func(runs []*model.Run) error {
+				stop()
+				return ended(runs)
+			})
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 	request, started := api.WatchRequest{Output: true}, false
 	var endedErr error
-	err := c.Watch(feeding, &request, func(runs []*model.Run) error {
-		if !started { // only now can no run be missed
+	err := c.Watch(first, &request, func(runs []*model.Run) error {
+		if started {
+			select {
+			case <-turn:
+			case <-first.Done():
+				return first.Err()
+			}
+		} else { // only now can no run be missed
 			started = true
 			go func() {
-				fed <- Feed(feeding, c, in, options, answered)
+				rest <- feedAndFinish()
 				stop()
 			}()
 		}
-		endedErr = ended(runs)
+		if endedErr = ended(runs); endedErr == nil {
+			turn <- *request.After
+		}
 		return endedErr
 	})
-	if stop(); !started || endedErr != nil || !errors.Is(err, context.Canceled) {
+	if !started || endedErr != nil || !errors.Is(err, context.Canceled) {
 		return err
 	}
-	if err := <-fed; err != nil {
-		return err
-	}
-	request.UntilIdle = true
-	return c.Watch(ctx, &request, ended)
+	return <-rest
 }

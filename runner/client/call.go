@@ -122,5 +122,8 @@ func attempt[Request, Reply any](ctx context.Context, c *Client, method api.Meth
 		if err := each(reply); err != nil || tag == api.Last {
 			return err
 		}
+		if tag == api.Confirm {
+			_, _ = conn.Write([]byte{0}) // the next read meets any error
+		}
 	}
 }
