@@ -74,7 +74,8 @@ type Daemon struct {
 	timerDue    model.Time
 	units       map[model.UnitID]*unit
 	subscribers map[model.JobID][]*subscription
-	watchers    map[*store.Seq]bool // how far each Watch that holds off pruning has come
+	watchers    map[*store.Seq]bool  // how far each Watch that holds off pruning has come
+	attending   map[model.Waiter]int // counts calls
 	committer
 }
 
@@ -83,6 +84,7 @@ func Start(options Options) (_ *Daemon, err error) {
 	d := &Daemon{
 		options: options, log: options.Log, committer: newCommitter(),
 		units: map[model.UnitID]*unit{}, subscribers: map[model.JobID][]*subscription{}, watchers: map[*store.Seq]bool{},
+		attending: map[model.Waiter]int{},
 	}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
 	defer func() {

@@ -46,12 +46,13 @@ func (d *Daemon) logs(c *call, request api.LogsRequest) (api.LogsReply, error) {
 	if request.Job == 0 {
 		err = f.sendStored()
 	} else {
-		err = f.sendJob(request.Follow)
+		err = f.sendJob(request.Follow, request.FromFirst || request.From.Run != 0)
 	}
 	return api.LogsReply{Next: f.at, Truncated: f.truncated}, err
 }
 
-func (f *follower) sendJob(follow bool) error {
+// sendJob sends every attempt from f.at on. Unless placed, it first moves to the latest.
+func (f *follower) sendJob(follow, placed bool) error {
 	s := newSubscription()
 	f.inspect(func() { f.subscribe(s, f.job) })
 	defer f.unsubscribeAll(s)
@@ -63,6 +64,18 @@ func (f *follower) sendJob(follow bool) error {
 		run := max(job.LastRun, f.at.Run) // a run that never began leads back to no earlier one
 		if isLive || job.Outcome != nil && job.Run != 0 {
 			run = job.Run
+		}
+		if !placed {
+			// A client that has to ask again must not be moved on a second time.
+			f.at, placed = api.Position{Run: run}, true
+			if err := partial(f.call, api.Logs, api.LogsReply{Next: f.at}); err != nil {
+				return err
+			}
+		}
+		for _, past := range job.PastRuns() {
+			if err := f.moveTo(max(past, f.at.Run)); err != nil {
+				return err
+			}
 		}
 		if err := f.moveTo(run); err != nil {
 			return err

@@ -74,8 +74,13 @@ func (p *pruner) pass() (store.Pruned, error) {
 	dependedOn := sync.OnceValue(d.core.DependedOn)
 	keep := store.Retention{
 		Before: model.Now().Add(-config.Keep), MaxBytes: config.MaxDisk,
+		// These may take the mutex, since none of its holders waits for a write transaction.
+		Awaited: func(job *model.Job) (awaited bool) {
+			d.inspect(func() { awaited = d.awaited(job) })
+			return awaited
+		},
 		Protected: func(job *model.Job) (needed bool) {
-			d.inspect(func() { needed = len(d.subscribers[job.ID]) > 0 || d.core.Knows(job.ID) || dependedOn()[job.ID] })
+			d.inspect(func() { needed = d.core.Knows(job.ID) || dependedOn()[job.ID] })
 			return needed
 		},
 	}

@@ -78,6 +78,8 @@ func (d *Daemon) dispatch(c *call) error {
 		return answer(c, api.Submit, d.submit)
 	case api.Tag(api.Wait):
 		return answer(c, api.Wait, d.wait)
+	case api.Tag(api.Attend):
+		return answer(c, api.Attend, d.keepFor)
 	case api.Tag(api.Watch):
 		return answer(c, api.Watch, d.watch)
 	case api.Tag(api.Logs):

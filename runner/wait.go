@@ -135,6 +135,29 @@ func (d *Daemon) wait(c *call, request api.WaitRequest) (news []api.Finished, er
 	}
 }
 
+// keepFor keeps a waiter's jobs until the client hangs up.
+func (d *Daemon) keepFor(c *call, waiter model.Waiter) (api.None, error) {
+	if waiter == 0 {
+		return api.None{}, model.Invalid.Errorf("the waiter has no number")
+	}
+	d.inspect(func() { d.attending[waiter]++ })
+	defer d.inspect(func() {
+		if d.attending[waiter]--; d.attending[waiter] == 0 {
+			delete(d.attending, waiter)
+		}
+	})
+	if err := partial(c, api.Attend, api.None{}); err != nil {
+		return api.None{}, err
+	}
+	<-c.Done()
+	return api.None{}, c.Err()
+}
+
+// awaited reports whether a client is to be told of a job.
+func (d *Daemon) awaited(job *model.Job) bool {
+	return len(d.subscribers[job.ID]) > 0 || d.attending[job.Waiter] > 0
+}
+
 func (d *Daemon) watch(c *call, request api.WatchRequest) (last api.WatchReply, err error) {
 	var seen store.Seq
 	d.inspect(func() {

@@ -39,6 +39,9 @@ other job needs it; exec then waits until it is gone, and dies of that signal.`,
 		if err != nil {
 			return err
 		}
+		if spec.Waiter, err = c.Attend(ctx, flags.token); err != nil {
+			return err
+		}
 		stops := make(chan os.Signal, 1)
 		signal.Notify(stops, syscall.SIGTERM, syscall.SIGINT)
 		if !signal.Ignored(syscall.SIGHUP) {
@@ -69,7 +72,7 @@ other job needs it; exec then waits until it is gone, and dies of that signal.`,
 }
 
 func relayJob(ctx context.Context, c *client.Client, id model.JobID) error {
-	if err := printLogs(ctx, c, api.LogsRequest{Job: id, Follow: true}); err != nil {
+	if err := printLogs(ctx, c, api.LogsRequest{Job: id, Follow: true, FromFirst: true}); err != nil {
 		return err
 	}
 	var outcome *model.Outcome

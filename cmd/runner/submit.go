@@ -80,6 +80,9 @@ job for AGENT. A bad line is named and skipped, and the exit status is 125.`,
 			return usageError(cmd, errors.New("with --stdin each line names its agent; for one agent and a list of items, add -0"))
 		}
 		spec, err := flags.job(args)
+		if err == nil && *wait {
+			spec.Waiter, err = c.Attend(ctx, flags.token)
+		}
 		if err != nil {
 			return err
 		}

@@ -29,6 +29,7 @@ const (
 	Drain   = Method[model.Scope, None](15)
 	Reload  = Method[None, []string](16)
 	Load    = Method[model.JobID, LoadReply](17)
+	Attend  = Method[model.Waiter, None](18)
 )
 
 // None is an empty request or reply.
@@ -94,9 +95,11 @@ type LogsRequest struct {
 	// Follow goes on, through any retries, until the job has finished and a
 	// run that it was the last to leave has ended.
 	Follow bool `cbor:"3,keyasint,omitempty"`
+	// FromFirst starts at the job's first attempt, and not at its latest, if From names none.
+	FromFirst bool `cbor:"4,keyasint,omitempty"`
 }
 
-// LogsReply is a piece of output. The last reply has none.
+// LogsReply is a piece of output, which may be empty. The last reply has none.
 type LogsReply struct {
 	Next   Position `cbor:"1,keyasint,omitempty"`
 	Stderr bool     `cbor:"2,keyasint,omitempty"`

@@ -2,10 +2,13 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"hash/fnv"
 	"io"
 	"slices"
+	"sync"
 
 	"example.org/unit-runner/runner/api"
 	"example.org/unit-runner/runner/ledger"
@@ -47,6 +50,22 @@ func (c *Client) Wait(ctx context.Context, jobs []model.JobID, chain bool, each 
 	return nil
 }
 
+// Attend returns a Spec.Waiter that keeps jobs from being pruned, from the moment
+// they are submitted until ctx ends. Callers who give the same token share one,
+// as they share their jobs; the token may be empty.
+func (c *Client) Attend(ctx context.Context, token string) (model.Waiter, error) {
+	hash := fnv.New64a()
+	hash.Write([]byte(cmp.Or(token, newToken())))
+	waiter := model.Waiter(hash.Sum64() | 1)
+	// Only the first answer is read.
+	answers := make(chan error, 2)
+	attending := sync.OnceFunc(func() { answers <- nil })
+	go func() {
+		answers <- stream(ctx, c, api.Attend, forever, func() model.Waiter { return waiter }, func(api.None) error { attending(); return nil })
+	}()
+	return waiter, <-answers
+}
+
 // Watch calls each with runs as they end, in order and once each. It moves
 // request.After along, so that another Watch can take up where this one stopped.
 func (c *Client) Watch(ctx context.Context, request *api.WatchRequest, each func([]*model.Run) error) error {
@@ -72,7 +91,8 @@ func (c *Client) EachLog(ctx context.Context, request *api.LogsRequest, each fun
 		if err := each(reply); err != nil {
 			return err
 		}
-		request.From, truncated = reply.Next, reply.Truncated
+		// Once the start is settled, no attempt after it may be skipped.
+		request.From, request.FromFirst, truncated = reply.Next, true, reply.Truncated
 		return nil
 	})
 	return truncated, err

@@ -4,6 +4,7 @@
 package model
 
 import (
+	"slices"
 	"time"
 
 	"example.org/unit-runner/coalesce"
@@ -33,6 +34,9 @@ func (t Time) Std() time.Time { return time.Unix(0, int64(t)) }
 // MaxJobSize is the most bytes that one job may hold.
 const MaxJobSize = 1 << 20
 
+// Waiter names a client that submits jobs, and will ask for their results later.
+type Waiter uint64
+
 // Spec is what a submitter asks for.
 type Spec struct {
 	// Agent may be empty if Attributes or Host pick one out.
@@ -51,6 +55,8 @@ type Spec struct {
 	Alone bool `cbor:"10,keyasint,omitempty"`
 	// Hold keeps the job and its output from being pruned until it is released.
 	Hold bool `cbor:"11,keyasint,omitempty"`
+	// Waiter keeps them from being pruned while a client attends under this number.
+	Waiter Waiter `cbor:"12,keyasint,omitempty"`
 }
 
 // Context is data for a job's line in RUNNER_TRIGGERS. It counts as arguments
@@ -90,11 +96,12 @@ type Job struct {
 	// Awaits is the part of After that has not finished.
 	Awaits []JobID `cbor:"37,keyasint,omitempty"`
 	// Run is the job's cohort, or the run that it finished in. LastRun is the
-	// attempt before that.
-	Run       RunID `cbor:"38,keyasint,omitempty"`
-	LastRun   RunID `cbor:"39,keyasint,omitempty"`
-	Joined    Time  `cbor:"40,keyasint,omitempty"`
-	NotBefore Time  `cbor:"41,keyasint,omitempty"`
+	// attempt before that, and Earlier has the rest, oldest first.
+	Run       RunID   `cbor:"38,keyasint,omitempty"`
+	LastRun   RunID   `cbor:"39,keyasint,omitempty"`
+	Earlier   []RunID `cbor:"47,keyasint,omitempty"`
+	Joined    Time    `cbor:"40,keyasint,omitempty"`
+	NotBefore Time    `cbor:"41,keyasint,omitempty"`
 
 	Failures    uint32 `cbor:"42,keyasint,omitempty"`
 	Vanishes    uint8  `cbor:"43,keyasint,omitempty"`
@@ -104,6 +111,21 @@ type Job struct {
 
 	// Outcome is nil until the job has finished.
 	Outcome *Outcome `cbor:"45,keyasint,omitempty"`
+}
+
+// PastRuns returns the attempts before Run, oldest first.
+func (j *Job) PastRuns() []RunID {
+	if j.LastRun == 0 {
+		return nil
+	}
+	return append(slices.Clip(j.Earlier), j.LastRun)
+}
+
+// AddPastRun records an attempt that is over, unless it is known.
+func (j *Job) AddPastRun(run RunID) {
+	if run != 0 && run != j.LastRun {
+		j.Earlier, j.LastRun = j.PastRuns(), run
+	}
 }
 
 // Outcome is how a job finished. The members of a cohort share one.

@@ -127,7 +127,7 @@ func (c *Core) settle(u *unit, co *cohort, members []*job, report Report) {
 			j.NotBefore = c.now.Add(delay)
 		}
 		if report.Fate <= Shutdown {
-			j.LastRun = co.id
+			j.AddPastRun(co.id)
 		}
 		c.touchJob(j)
 		c.account(j.Agent).requeue(j)

@@ -89,8 +89,9 @@ func (c *Core) Retry(id model.JobID, past History) model.Admission {
 	}
 	j := &job{Job: &model.Job{
 		Spec: old.Spec, ID: id, Submitted: old.Submitted, UID: old.UID, Parent: old.Parent, Token: old.Token,
-		Awaits: awaits, LastRun: max(old.Run, old.LastRun), Retried: true,
+		Awaits: awaits, LastRun: old.LastRun, Earlier: old.Earlier, Retried: true,
 	}}
+	j.AddPastRun(old.Run)
 	c.open(j)
 	c.touchJob(j)
 	joined := c.enqueue(j)

@@ -7,6 +7,8 @@ type Retention struct {
 	Before   model.Time // runs that ended earlier are too old
 	MaxBytes int64
 	Seen     *Seq // if not nil, runs after it stay, since a watcher has yet to see them
+	// Awaited reports whether a job is needed with all its attempts.
+	Awaited func(*model.Job) bool
 	// Protected reports whether a finished job is needed all the same.
 	Protected func(*model.Job) bool
 }
@@ -61,13 +63,17 @@ func (w *writer) deleteRun(run *model.Run, keep Retention) bool {
 		w.check(err)
 		switch {
 		case job == nil:
+		case job.Hold || keep.Awaited(job):
+			return false
 		case job.Outcome == nil:
 			if job.LastRun == run.ID {
 				return false
 			}
 		case job.Outcome.Record != run.ID:
-		case job.Hold || keep.Protected(job):
+		case keep.Protected(job):
 			return false
+		case job.Parent != 0 && w.bucket(runsBucket).Get(key(job.Parent)) != nil:
+			return false // the older run was spared, and to wait for its jobs is to wait for this one
 		default:
 			doomed = append(doomed, job)
 		}

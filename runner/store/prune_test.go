@@ -15,8 +15,8 @@ var everything = store.Retention{Before: math.MaxInt64, MaxBytes: math.MaxInt64}
 // prune makes one whole pass.
 func (f *fixture) prune(keep store.Retention) (pruned store.Pruned) {
 	f.t.Helper()
-	if keep.Protected == nil {
-		keep.Protected = func(*model.Job) bool { return false }
+	if keep.Awaited = noJob; keep.Protected == nil {
+		keep.Protected = noJob
 	}
 	for more := true; more; more = pruned.Resume != 0 {
 		var err error
@@ -75,6 +75,8 @@ func TestPruneBySize(t *testing.T) {
 	expect(t, f.list(model.Filter{}), ids(3))
 }
 
+func noJob(*model.Job) bool { return false }
+
 func TestPruneSparesWhatIsNeeded(t *testing.T) {
 	f := withHistory(t)
 	held := f.job("a")
@@ -123,7 +125,7 @@ func TestALongPruneComesInParts(t *testing.T) {
 	}
 	f.commit(batch)
 	f.commit()
-	pruned, err := f.Prune(0, store.Retention{Protected: func(*model.Job) bool { return false }})
+	pruned, err := f.Prune(0, store.Retention{Awaited: noJob, Protected: noJob})
 	if err != nil || pruned.Resume == 0 {
 		t.Fatalf("%+v, %v", pruned, err)
 	}
