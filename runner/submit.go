@@ -2,7 +2,9 @@ package runner
 
 import (
 	"cmp"
+	"os"
 	"slices"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -16,8 +18,8 @@ const diskReserve = 8 << 20
 
 func (d *Daemon) submit(c *call, orders []api.Order) (admissions []model.Admission, err error) {
 	for _, order := range orders {
-		if len(order.Token) > api.MaxToken {
-			return nil, model.Invalid.Errorf("the token has %d bytes, and the limit is %d", len(order.Token), api.MaxToken)
+		if err := checkOrder(c, order); err != nil {
+			return nil, err
 		}
 	}
 	noRoom := d.diskRefusal()
@@ -37,6 +39,28 @@ func (d *Daemon) submit(c *call, orders []api.Order) (admissions []model.Admissi
 		return added
 	})
 	return admissions, saveErr
+}
+
+func checkOrder(c *call, order api.Order) error {
+	if size := api.TokenSize(order.Token); size > api.MaxToken {
+		return model.Invalid.Errorf("the token has %d bytes, and the limit is %d", size, api.MaxToken)
+	}
+	// Alone overrides the configuration, which no caller may do.
+	if slices.ContainsFunc(order.Specs, func(spec model.Spec) bool { return spec.Alone }) && !c.fromWithin() {
+		return model.Denied.Errorf("only the agent's coalesce can give a job a run of its own")
+	}
+	return nil
+}
+
+// fromWithin reports whether the caller is the program that has the daemon inside it.
+func (c *call) fromWithin() (within bool) {
+	if raw, err := c.conn.(syscall.Conn).SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
+			within = err == nil && int(peer.Pid) == os.Getpid()
+		})
+	}
+	return within
 }
 
 // answered returns what an order was told before, if its token is known.

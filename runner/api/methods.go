@@ -1,6 +1,8 @@
 package api
 
 import (
+	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -35,8 +37,21 @@ const (
 // None is an empty request or reply.
 type None struct{}
 
-// MaxToken is the length of the longest token.
+// MaxToken is the largest TokenSize.
 const MaxToken = 512
+
+// LineToken is the token of one line in a batch.
+func LineToken(token string, line int) string { return token + "#" + strconv.Itoa(line) }
+
+// TokenSize is the length of a token, without what LineToken adds.
+func TokenSize(token string) int {
+	if at := strings.LastIndexByte(token, '#'); at >= 0 {
+		if line, err := strconv.Atoi(token[at+1:]); err == nil && LineToken(token[:at], line) == token {
+			return at
+		}
+	}
+	return len(token)
+}
 
 // MaxListed is the most jobs in one reply to List.
 const MaxListed = 1000

@@ -84,7 +84,7 @@ func submit(ctx context.Context, c *client.Client, lines []Line, token string) e
 		case line.Error != nil:
 			continue
 		case token != "":
-			orders = append(orders, api.Order{Token: fmt.Sprint(token, "#", line.Number)})
+			orders = append(orders, api.Order{Token: api.LineToken(token, line.Number)})
 		case orders == nil:
 			orders = []api.Order{{Specs: make([]model.Spec, 0, len(lines))}}
 		}

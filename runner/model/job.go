@@ -51,7 +51,8 @@ type Spec struct {
 	Context  *Context `cbor:"7,keyasint,omitempty"`
 	Priority int32    `cbor:"8,keyasint,omitempty"`
 	Urgent   bool     `cbor:"9,keyasint,omitempty"`
-	// Alone gives the job a run of its own, as coalesce: none does.
+	// Alone gives the job a run of its own, as coalesce: none does. A daemon takes
+	// it only from its own process, which is how the rows of a queue arrive.
 	Alone bool `cbor:"10,keyasint,omitempty"`
 	// Hold keeps the job and its output from being pruned until it is released.
 	Hold bool `cbor:"11,keyasint,omitempty"`

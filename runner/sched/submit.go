@@ -76,7 +76,7 @@ func (c *Core) validate(spec *model.Spec) *model.Error {
 	for _, p := range a.placements {
 		if p.Fits(spec.Host, spec.Attributes) {
 			fits = true
-			if err := checkArgs(spec, a, p.Program.Input); err != nil {
+			if err := checkArgs(spec, a, p.Program); err != nil {
 				return err
 			}
 		}
@@ -144,8 +144,12 @@ func describeSelector(spec *model.Spec) string {
 	return strings.Join(parts, " ")
 }
 
-func checkArgs(spec *model.Spec, a *agent, input agentconf.Input) *model.Error {
-	passed := a.Coalesce != coalesce.ByAgent || spec.Alone
+func checkArgs(spec *model.Spec, a *agent, program *agentconf.Program) *model.Error {
+	input, passed := program.Input, a.Coalesce != coalesce.ByAgent || spec.Alone
+	// The configuration allows ssh with coalesce: agent only because that passes no arguments.
+	if spec.Alone && len(spec.Args) > 0 && input == agentconf.InputArgs && agentconf.RunsSSH(program.Command) {
+		return model.Invalid.Errorf("agent %s runs ssh, whose remote shell would interpret the arguments; set its input to stdin", a.Name)
+	}
 	argv := 0
 	for i, arg := range spec.Args {
 		argv += len(arg) + 9

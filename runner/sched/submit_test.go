@@ -21,6 +21,7 @@ hosts: {north: {slots: 1}, south: {slots: 1}}
 agents:
   scan: {command: x, hosts: north}
   reader: {command: x, input: stdin}
+  remote: {command: ssh h x, coalesce: agent}
   each: {command: x, coalesce: none}`)
 	for _, c := range []struct {
 		spec model.Spec
@@ -33,6 +34,7 @@ agents:
 		{model.Spec{Attributes: []string{"gpu"}}, model.NotFound, "no agent runs with the attributes gpu"},
 		{model.Spec{}, model.Invalid, "names no agent"},
 		{model.Spec{Agent: "each", Key: "k"}, model.Invalid, "cannot have a key"},
+		{model.Spec{Agent: "remote", Args: []string{"a"}, Alone: true}, model.Invalid, "remote shell"},
 		{model.Spec{Agent: "scan", After: []model.JobID{1}}, model.NotFound, "no job 1"},
 		{model.Spec{Agent: "scan", Args: []string{"a", "b\x00"}}, model.Invalid, "argument 2 holds a NUL"},
 		{model.Spec{Agent: "reader", Args: []string{"a\nb"}}, model.Invalid, "argument 1 holds a newline"},
