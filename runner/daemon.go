@@ -105,7 +105,8 @@ func Start(options Options) (_ *Daemon, err error) {
 	}
 	d.history, d.began = history, history.Last
 	d.core = sched.New(d.config, snapshot, model.Now(), sched.Options{Boot: d.boot, UnitName: d.unitName})
-	if journal.Present() {
+	// Under systemd, a journald that is absent will be back.
+	if d.launcher.Kind() != launch.Process || journal.Present() {
 		if d.journal, err = journal.NewWriter(d.journalOptions()); err != nil {
 			return nil, err
 		}

@@ -64,6 +64,18 @@ func TestStoppedJournaldStallsNothing(t *testing.T) {
 	awaitFinished(t, 3011)
 }
 
+func TestJournaldAbsentAtTheStart(t *testing.T) {
+	if !underSystemd(t) {
+		return
+	}
+	const socket = "/run/systemd/journal/socket"
+	must(t, os.Rename(socket, socket+".away"))
+	s := startScene(t, journalAgents)
+	s.work("quick", 2)
+	must(t, os.Rename(socket+".away", socket))
+	awaitFinished(t, 2)
+}
+
 func limitJournal(t *testing.T, burst int) {
 	t.Helper()
 	must(t, os.MkdirAll("/etc/systemd/journald.conf.d", 0o755))

@@ -11,8 +11,8 @@ import (
 	"example.org/unit-runner/runner/model"
 )
 
-// socketPath is where journald takes native entries.
-const socketPath = "/run/systemd/journal/socket"
+// socketPath is where journald takes native entries. Tests change it.
+var socketPath = "/run/systemd/journal/socket"
 
 // patience is how long a send waits for a journald that does not read.
 const patience = time.Second

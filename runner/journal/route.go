@@ -25,7 +25,7 @@ const (
 type paced struct {
 	journal *Journal
 	sent    []time.Time // within the last window, oldest first
-	onWait  func()
+	onWait  func(until time.Time)
 }
 
 func (p *paced) send(ctx context.Context, entries []entry, vital bool) error {
@@ -37,8 +37,9 @@ func (p *paced) send(ctx context.Context, entries []entry, vital bool) error {
 			return nil
 		}
 		if len(p.sent) >= vitalBurst {
-			p.onWait()
-			if err := sleep(ctx, limitWindow-time.Since(p.sent[0])); err != nil {
+			until := p.sent[0].Add(limitWindow)
+			p.onWait(until)
+			if err := sleep(ctx, time.Until(until)); err != nil {
 				return err
 			}
 		}

@@ -20,6 +20,8 @@ const (
 	maxSeparate = 64
 	sendRetry   = 250 * time.Millisecond
 	relayRetry  = 10 * time.Second
+	// closePatience is how long Close waits for a journald that takes no results.
+	closePatience = 5 * time.Second
 )
 
 // WriterOptions say what a Writer writes, and how.
@@ -39,6 +41,8 @@ type Writer struct {
 	options WriterOptions
 	journal *Journal
 	written atomic.Uint64
+	// wellUntil is when results last went out, or when a pause for the rate limit ends.
+	wellUntil atomic.Pointer[time.Time]
 
 	paced      paced
 	relay      *relay
@@ -59,9 +63,14 @@ func NewWriter(options WriterOptions) (*Writer, error) {
 		return nil, err
 	}
 	w := &Writer{options: options, journal: journal, wake: make(chan struct{}, 1), closing: make(chan struct{}), done: make(chan struct{})}
-	w.paced = paced{journal: journal, onWait: sync.OnceFunc(func() {
+	warn := sync.OnceFunc(func() {
 		options.Log.Warn("results are reaching the journal late, so that journald's rate limit drops none")
-	})}
+	})
+	w.paced = paced{journal: journal, onWait: func(until time.Time) {
+		w.wellUntil.Store(&until)
+		warn()
+	}}
+	w.wellUntil.Store(new(time.Time))
 	w.written.Store(uint64(options.Written))
 	var ctx context.Context
 	ctx, w.abort = context.WithCancel(context.Background())
@@ -89,14 +98,25 @@ func (w *Writer) Saved(batches []*model.Batch) {
 	}
 }
 
-// Close writes what is left, until ctx ends.
+// Close writes what is left, until ctx ends or journald has taken nothing for a while.
 func (w *Writer) Close(ctx context.Context) {
 	close(w.closing)
 	defer context.AfterFunc(ctx, w.abort)()
-	<-w.done
+	w.awaitDone()
 	w.abort()
+	<-w.done
 	w.dropRelay()
 	_ = w.journal.Close()
+}
+
+func (w *Writer) awaitDone() {
+	for left := closePatience; left > 0; left = time.Until(w.wellUntil.Load().Add(closePatience)) {
+		select {
+		case <-w.done:
+			return
+		case <-time.After(left):
+		}
+	}
 }
 
 func (w *Writer) run(ctx context.Context) {
@@ -146,6 +166,7 @@ func (w *Writer) round(ctx context.Context) error {
 			return err
 		}
 		w.written.Store(uint64(last))
+		w.wellUntil.Store(new(time.Now()))
 	}
 }
 
