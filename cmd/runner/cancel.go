@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -11,6 +12,7 @@ import (
 	"example.org/unit-runner/runner/client"
 	"example.org/unit-runner/runner/display"
 	"example.org/unit-runner/runner/model"
+	"example.org/unit-runner/runner/sched"
 )
 
 func init() {
@@ -54,7 +56,7 @@ func forJobs(
 		if err == nil && (*agent == "") == (len(ids) == 0) {
 			err = usageError(cmd, errors.New("give either job ids or --agent"))
 		} else if err == nil && *agent != "" {
-			ids, err = c.Find(ctx, model.Filter{Agent: *agent, States: states})
+			ids, err = findJobs(ctx, c, *agent, states)
 		}
 		if err != nil {
 			return err
@@ -63,8 +65,24 @@ func forJobs(
 		if err != nil {
 			return err
 		}
+		if *agent != "" && slices.Contains(states, model.Running) { // the only refusal is for a job that has finished since
+			answers = slices.DeleteFunc(answers, func(answer model.Admission) bool { return answer.Error != nil })
+		}
 		return printAnswers(answers, done)
 	})
+}
+
+// findJobs refuses an agent that has no such jobs and is not configured either.
+func findJobs(ctx context.Context, c *client.Client, agent string, states []model.State) ([]model.JobID, error) {
+	ids, err := c.Find(ctx, model.Filter{Agent: agent, States: states})
+	if err != nil || len(ids) > 0 {
+		return ids, err
+	}
+	status, err := c.Status(ctx, false)
+	if names := agentNames(status); err == nil && !slices.Contains(names, agent) {
+		return nil, sched.Unknown("agent", agent, names)
+	}
+	return nil, err
 }
 
 func printAnswers(answers []model.Admission, done string) error {

@@ -56,11 +56,15 @@ func statusForCompletion(cmd *cobra.Command) model.Status {
 	return status
 }
 
-func completeAgents(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-	for _, agent := range statusForCompletion(cmd).Agents {
+func agentNames(status model.Status) (names []string) {
+	for _, agent := range status.Agents {
 		names = append(names, agent.Tally.Agent)
 	}
-	return names, cobra.ShellCompDirectiveNoFileComp
+	return names
+}
+
+func completeAgents(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
+	return agentNames(statusForCompletion(cmd)), cobra.ShellCompDirectiveNoFileComp
 }
 
 func completeHosts(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"example.org/unit-runner/coalesce"
 	"example.org/unit-runner/runner/api"
 	"example.org/unit-runner/runner/client"
 	"example.org/unit-runner/runner/display"
@@ -54,8 +55,8 @@ finished during the wait.`,
 
 // results is how some jobs finished.
 type results struct {
-	order    []model.JobID // each job, followed by those that it triggered
-	outcomes map[model.JobID]*model.Outcome
+	order    []model.JobID                  // each job, followed by those that it triggered
+	outcomes map[model.JobID]*model.Outcome // nil for an unknown job
 }
 
 func awaitJobs(ctx context.Context, c *client.Client, ids []model.JobID) (*results, error) {
@@ -76,22 +77,19 @@ func awaitJobs(ctx context.Context, c *client.Client, ids []model.JobID) (*resul
 	if err != nil {
 		return nil, err
 	}
-	return r, r.arrange(ids, map[model.JobID]bool{})
+	r.arrange(ids, map[model.JobID]bool{})
+	return r, nil
 }
 
-func (r *results) arrange(ids []model.JobID, seen map[model.JobID]bool) error {
+func (r *results) arrange(ids []model.JobID, seen map[model.JobID]bool) {
 	for _, id := range ids {
-		if r.outcomes[id] == nil {
-			return model.NoSuchJob(id)
-		}
 		if !seen[id] {
 			seen[id], r.order = true, append(r.order, id)
-			if err := r.arrange(r.outcomes[id].Triggered, seen); err != nil {
-				return err
+			if outcome := r.outcomes[id]; outcome != nil {
+				r.arrange(outcome.Triggered, seen)
 			}
 		}
 	}
-	return nil
 }
 
 // awaitIdle returns the jobs that fail before the queue is empty.
@@ -118,31 +116,54 @@ func awaitIdle(ctx context.Context, c *client.Client) (*results, error) {
 	})
 }
 
+func (r *results) failures() []model.JobID {
+	return slices.DeleteFunc(slices.Clone(r.order), func(id model.JobID) bool { return r.outcomes[id] != nil && r.outcomes[id].Result.Success() })
+}
+
 // verdict names the failures, and returns the exit status of the first.
 func (r *results) verdict() error {
 	const mostNamed = 10
-	failed := slices.DeleteFunc(r.order, func(id model.JobID) bool { return r.outcomes[id].Result.Success() })
+	failed := r.failures()
 	if len(failed) == 0 {
 		return nil
 	}
 	for i := 0; i < min(len(failed), mostNamed) && !jsonOutput; i++ {
-		complain(fmt.Sprintf("job %d %s", failed[i], r.outcomes[failed[i]].Result))
+		if outcome := r.outcomes[failed[i]]; outcome != nil {
+			complain(fmt.Sprintf("job %d %s", failed[i], outcome.Result))
+		} else {
+			complain(model.NoSuchJob(failed[i]).Message)
+		}
 	}
 	if len(failed) > mostNamed && !jsonOutput {
 		complain(fmt.Sprintf("%d more did not succeed; see runner list --state failed", len(failed)-mostNamed))
 	}
-	return exitStatus(r.outcomes[failed[0]].Result.ExitStatus())
+	switch first := r.outcomes[failed[0]]; {
+	case first != nil:
+		return exitStatus(first.Result.ExitStatus())
+	case jsonOutput:
+		return model.NoSuchJob(failed[0])
+	}
+	return exitStatus(coalesce.ExitRunnerError)
 }
 
+// printJSON prints nothing if an unknown job decides, since the verdict is then an error.
 func (r *results) printJSON() error {
+	if failed := r.failures(); len(failed) > 0 && r.outcomes[failed[0]] == nil {
+		return nil
+	}
 	type finishedJSON struct {
-		ID     model.JobID `json:"id"`
-		State  string      `json:"state"`
-		Result *resultJSON `json:"result"`
+		ID     model.JobID  `json:"id"`
+		State  string       `json:"state,omitempty"`
+		Result *resultJSON  `json:"result,omitempty"`
+		Error  *model.Error `json:"error,omitempty"`
 	}
 	jobs := make([]finishedJSON, len(r.order))
 	for i, id := range r.order {
-		jobs[i] = finishedJSON{id, r.outcomes[id].State().String(), jsonResult(r.outcomes[id].Result)}
+		if outcome := r.outcomes[id]; outcome != nil {
+			jobs[i] = finishedJSON{ID: id, State: outcome.State().String(), Result: jsonResult(outcome.Result)}
+		} else {
+			jobs[i] = finishedJSON{ID: id, Error: model.NoSuchJob(id)}
+		}
 	}
 	return printJSON(os.Stdout, jobs)
 }

@@ -66,7 +66,10 @@ func Feed(ctx context.Context, c *client.Client, in io.Reader, options Options, 
 		if err := errors.Join(answered(next.lines), next.err); err != nil {
 			return err
 		}
-		if earlier.add(next.lines); next.barrier != nil {
+		if !options.Items { // among which there can be no barrier
+			earlier.add(next.lines)
+		}
+		if next.barrier != nil {
 			if err := c.Wait(ctx, earlier.take(next.barrier), true, func(model.JobID, *model.Outcome) {}); err != nil {
 				return err
 			}

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"example.org/unit-runner/runner/client"
+	"example.org/unit-runner/runner/model"
 	"example.org/unit-runner/runner/testenv"
 )
 
@@ -37,6 +39,9 @@ func TestBadJobsQueueNothing(t *testing.T) {
 		{[]string{"logs", "9"}, "not-found", "no job 9"},
 		{[]string{"cancel", "9"}, "not-found", "no job 9"},
 		{[]string{"retry", "9"}, "not-found", "no job 9"},
+		{[]string{"cancel", "--agent", "gatd"}, "not-found", "did you mean gated"},
+		{[]string{"retry", "--agent", "gatd"}, "not-found", "did you mean gated"},
+		{[]string{"submit", "--token", strings.Repeat("t", 513), "sh"}, "invalid", "the limit is 512"},
 		{[]string{"show", "x"}, "invalid", "not a job id"},
 		{[]string{"pause", "--agent", "nobody"}, "not-found", "unknown agent"},
 		{[]string{"pause", "--agent", ""}, "invalid", "--agent is empty"},
@@ -74,7 +79,7 @@ func TestItemsAndTokens(t *testing.T) {
 	d := testenv.StartDaemon(t, basic)
 	d.Run("pause")
 	for range 2 {
-		equal(t, "ids", d.Feed("a b\x00'c\n\x00last", "submit", "--stdin", "-0", "--token", "t", "gated", "first").Stdout, "1\n2\n3\n")
+		equal(t, "ids", d.Feed("a b\x00'c\n\x00last", "submit", "--stdin", "-0", "--token", strings.Repeat("t", 512), "gated", "first").Stdout, "1\n2\n3\n")
 		equal(t, "id", d.Run("submit", "--token", "u", "sh", "true"), "4")
 	}
 	equal(t, "arguments", d.Show("2").Args, []string{"first", "'c\n"})
@@ -121,6 +126,9 @@ func TestTheFirstFailureDecides(t *testing.T) {
 	d := testenv.StartDaemon(t, basic)
 	equal(t, "submit", d.Feed("sh true\nsh 'sleep 0.1; exit 3'\nsh 'exit 4'\n", "submit", "--stdin", "--wait").Status, 3)
 	equal(t, "wait", d.Try("wait", "1", "3", "2").Status, 4)
+	equal(t, "an unknown job last", d.Try("wait", "2", "99"), testenv.Result{Stderr: "runner: job 2 exited with code 3\nrunner: no job 99 (it never existed, or has been pruned)\n", Status: 3})
+	contains(t, d.Try("wait", "--json", "2", "99").Stdout, `"code":3`, `{"id":99,"error":{"code":"not-found"`)
+	refused(t, d.Try("wait", "1", "99", "2"), "no job 99", "job 2 exited")
 	contains(t, d.Try("submit", "--json", "--wait", "sh", "exit 5").Stdout, `"id":4`, `"state":"failed"`, `"code":5`)
 }
 
@@ -143,5 +151,13 @@ func TestOtherAccountsAreRefused(t *testing.T) {
 	equal(t, "chmod", os.Chmod(d.Socket, 0o666), nil)
 	refused(t, d.Try("submit", "sh", "true"), "may not use this daemon")
 	d.Prepare = nil
+	equal(t, "jobs", list(t, d), nil)
+}
+
+func TestACallerCannotOptOutOfCoalescing(t *testing.T) {
+	t.Parallel()
+	d := testenv.StartDaemon(t, "agents: {all: {command: [echo], coalesce: agent}}")
+	_, err := client.New(d.Socket).Submit(t.Context(), model.Spec{Agent: "all", Alone: true}, "")
+	contains(t, fmt.Sprint(err), "run of its own")
 	equal(t, "jobs", list(t, d), nil)
 }

@@ -112,18 +112,19 @@ func (c *Core) checkScope(scope model.Scope) *model.Error {
 		for _, a := range c.config.Agents {
 			names = append(names, a.Name)
 		}
-		return unknown("agent", scope.Agent, names)
+		return Unknown("agent", scope.Agent, names)
 	}
 	if _, known := c.config.Host(scope.Host); scope.Host != "" && !known {
 		for _, h := range c.hosts {
 			names = append(names, h.Name)
 		}
-		return unknown("host", scope.Host, names)
+		return Unknown("host", scope.Host, names)
 	}
 	return nil
 }
 
-func unknown(what, name string, known []string) *model.Error {
+// Unknown is the error for a name that is not among the known ones.
+func Unknown(what, name string, known []string) *model.Error {
 	if near := agentconf.Nearest(name, known); near != "" {
 		return model.NotFound.Errorf("unknown %s %.80q (did you mean %s?)", what, name, near)
 	}
