@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"syscall"
-	"text/tabwriter"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
@@ -14,6 +12,7 @@ import (
 	"example.org/unit-runner/agentconf"
 	"example.org/unit-runner/runner"
 	"example.org/unit-runner/runner/agenttest"
+	"example.org/unit-runner/runner/display"
 )
 
 func init() { register("check", setUpGroup, checkCommand) }
@@ -44,7 +43,7 @@ looked for.`,
 		}
 		var tests []agenttest.Verdict
 		if *test {
-			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+			ctx, stop := signal.NotifyContext(cmd.Context(), stopSignals()...)
 			defer stop()
 			options.Load = func() (*agentconf.Config, error) { return loadConfig(*path) }
 			options.Log = hclog.NewNullLogger() // the warnings are printed below
@@ -76,16 +75,15 @@ func printCheck(config *agentconf.Config, tests []agenttest.Verdict) error {
 		return printJSON(os.Stdout, summary)
 	}
 	out := bufio.NewWriter(os.Stdout)
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "HOST\tSLOTS\tURGENT")
+	var hosts, agents [][]display.Cell
 	for _, host := range summary.Hosts {
-		fmt.Fprintf(table, "%s\t%d\t%d\n", host.Name, host.Slots, host.Urgent)
+		hosts = append(hosts, display.Cells(host.Name, fmt.Sprint(host.Slots), fmt.Sprint(host.Urgent)))
 	}
-	fmt.Fprintln(table, "\nAGENT\tHOST\tMAX\tCOMMAND")
 	for _, row := range summary.Agents {
-		fmt.Fprintf(table, "%s\t%s\t%d\t%s\n", row.Name, row.Host, row.Max, agentconf.QuoteWords(row.Command))
+		agents = append(agents, display.Cells(row.Name, row.Host, fmt.Sprint(row.Max), agentconf.QuoteWords(row.Command)))
 	}
-	table.Flush() // any error stays in out
+	screen := display.ScreenOf(os.Stdout)
+	fmt.Fprint(out, screen.Table([]string{"HOST", "SLOTS", "URGENT"}, hosts), "\n", screen.Table([]string{"AGENT", "HOST", "MAX", "COMMAND"}, agents))
 	if len(tests) > 0 {
 		fmt.Fprint(out, "\n", agenttest.Describe(tests))
 	}

@@ -43,10 +43,7 @@ other job needs it; exec then waits until it is gone, and dies of that signal.`,
 			return err
 		}
 		stops := make(chan os.Signal, 1)
-		signal.Notify(stops, syscall.SIGTERM, syscall.SIGINT)
-		if !signal.Ignored(syscall.SIGHUP) {
-			signal.Notify(stops, syscall.SIGHUP)
-		}
+		signal.Notify(stops, stopSignals()...)
 		job, err := c.Submit(ctx, spec, flags.token)
 		if err != nil {
 			return err
@@ -69,6 +66,14 @@ other job needs it; exec then waits until it is gone, and dies of that signal.`,
 			return exitStatus(coalesce.ExitRunnerError)
 		}
 	})
+}
+
+// stopSignals leaves SIGHUP ignored, if nohup has made it so.
+func stopSignals() []os.Signal {
+	if signal.Ignored(syscall.SIGHUP) {
+		return []os.Signal{syscall.SIGTERM, syscall.SIGINT}
+	}
+	return []os.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP}
 }
 
 func relayJob(ctx context.Context, c *client.Client, id model.JobID) error {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -56,9 +58,25 @@ func complain(message string) {
 
 // printJSON writes one value on one line.
 func printJSON[T any](out io.Writer, value T) error {
-	encoder := json.NewEncoder(out)
+	encoder := json.NewEncoder(writerFunc(func(line []byte) (int, error) {
+		_, err := out.Write(escapeControls(line))
+		return len(line), err
+	}))
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
+}
+
+// escapeControls spells out DEL and the C1 controls, which encoding/json leaves for a terminal to act on.
+func escapeControls(text []byte) []byte {
+	var escaped []byte
+	for {
+		at := bytes.IndexFunc(text, func(r rune) bool { return r >= 0x7f && r <= 0x9f })
+		if at < 0 {
+			return append(escaped, text...)
+		}
+		control, size := utf8.DecodeRune(text[at:])
+		escaped, text = fmt.Appendf(append(escaped, text[:at]...), `\u%04x`, control), text[at+size:]
+	}
 }
 
 func usageError(command *cobra.Command, err error) error {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"strings"
@@ -48,7 +49,7 @@ Exits 1 if any job failed, and 125 if any line was refused.`,
 		options.Load = func() (*agentconf.Config, error) { return agentconf.Load(*path, agentconf.Options{DefaultDir: dir}) }
 		options.Log = hclog.New(&hclog.LoggerOptions{Name: "runner", Level: hclog.Warn, JSONFormat: jsonOutput, DisableTime: true})
 		// With SIGPIPE caught, a closed stdout is an error, and the runs are still cleared up.
-		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+		ctx, stop := signal.NotifyContext(cmd.Context(), stopSignals()...)
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 		return runner.Private(options, func(c *client.Client) error {
 			defer stop()
@@ -63,11 +64,13 @@ type runPrinter struct {
 	client   *client.Client
 	progress *display.Progress
 	out      *bufio.Writer
+	stderr   io.Writer
 	refused  int
 }
 
 func runJobs(ctx context.Context, c *client.Client) error {
-	p := &runPrinter{client: c, out: bufio.NewWriter(os.Stdout), progress: display.ShowProgress(os.Stderr, describeQueue(c))}
+	progress := display.ShowProgress(os.Stderr, describeQueue(c))
+	p := &runPrinter{client: c, progress: progress, out: bufio.NewWriter(progress.Beside(os.Stdout)), stderr: progress.Beside(os.Stderr)}
 	defer p.progress.Stop()
 	err := batch.Run(ctx, c, os.Stdin, batch.Options{}, p.answered, func(runs []*model.Run) (err error) {
 		p.progress.Aside(func() {
@@ -124,7 +127,7 @@ func (p *runPrinter) ended(ctx context.Context, run *model.Run) error {
 			run.ID, run.Agent, run.Host, run.Jobs, jsonResult(run.Result), run.Requeued, run.Output.Truncated, jsonOutputOf(stdout.String(), stderr.String()),
 		})
 	}
-	return batch.Print(ctx, p.client, run, p.out, complain)
+	return batch.Print(ctx, p.client, run, p.out, p.stderr, complain)
 }
 
 type writerFunc func([]byte) (int, error)

@@ -4,7 +4,7 @@ import (
 	"bufio"
 	"context"
 	"fmt"
-	"os"
+	"io"
 
 	"example.org/unit-runner/agentconf"
 	"example.org/unit-runner/runner/client"
@@ -20,10 +20,10 @@ func JobLine(job *model.Job) string {
 	return agentconf.QuoteWords(append([]string{job.Agent}, job.Args...))
 }
 
-// Print copies the output of a run that has ended to stdout and standard error,
+// Print copies the output of a run that has ended to stdout and stderr,
 // and complains if the run failed or its output was cut short.
-func Print(ctx context.Context, c *client.Client, run *model.Run, stdout *bufio.Writer, complain func(string)) error {
-	if err := c.RunOutput(ctx, run, stdout, stderrAfter{stdout}); err != nil || run.Result.Success() && !run.Output.Truncated {
+func Print(ctx context.Context, c *client.Client, run *model.Run, stdout *bufio.Writer, stderr io.Writer, complain func(string)) error {
+	if err := c.RunOutput(ctx, run, stdout, stderrAfter{stdout, stderr}); err != nil || run.Result.Success() && !run.Output.Truncated {
 		return err
 	}
 	text := fmt.Sprintf("a run of %s %s", run.Agent, run.Result)
@@ -46,9 +46,12 @@ func Print(ctx context.Context, c *client.Client, run *model.Run, stdout *bufio.
 }
 
 // stderrAfter keeps the order of the two streams on a terminal.
-type stderrAfter struct{ stdout *bufio.Writer }
+type stderrAfter struct {
+	stdout *bufio.Writer
+	stderr io.Writer
+}
 
 func (w stderrAfter) Write(data []byte) (int, error) {
 	_ = w.stdout.Flush() // any error stays in stdout
-	return os.Stderr.Write(data)
+	return w.stderr.Write(data)
 }

@@ -3,6 +3,7 @@ package display
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"sync"
 	"time"
@@ -17,6 +18,8 @@ type Progress struct {
 
 	mutex sync.Mutex
 	shown bool
+	// midLine is set while other text has its line unfinished, and would be erased along with ours.
+	midLine bool
 }
 
 // ShowProgress calls describe from time to time, on another goroutine.
@@ -35,7 +38,7 @@ func ShowProgress(terminal *os.File, describe func(context.Context) string) *Pro
 			}
 			text := Fit(Escape(describe(ctx)), ScreenOf(terminal).Columns-1)
 			p.Aside(func() {
-				if p.shown = ctx.Err() == nil; p.shown {
+				if p.shown = ctx.Err() == nil && !p.midLine; p.shown {
 					fmt.Fprint(terminal, text)
 				}
 			})
@@ -54,6 +57,26 @@ func (p *Progress) Aside(write func()) {
 		fmt.Fprint(p.terminal, "\r\x1b[K")
 	}
 	write()
+}
+
+// Beside returns a writer to file, for use within Aside, whose text need not end in a newline.
+func (p *Progress) Beside(file *os.File) io.Writer {
+	if ScreenOf(file).Columns == 0 {
+		return file
+	}
+	return beside{p, file}
+}
+
+type beside struct {
+	progress *Progress
+	file     *os.File
+}
+
+func (b beside) Write(data []byte) (int, error) {
+	if len(data) > 0 {
+		b.progress.midLine = data[len(data)-1] != '\n'
+	}
+	return b.file.Write(data)
 }
 
 // Stop takes the line away for good.

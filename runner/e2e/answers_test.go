@@ -83,7 +83,8 @@ func TestOutputSuitsATerminal(t *testing.T) {
 	t.Parallel()
 	d := testenv.StartDaemon(t, basic+"  "+strings.Repeat("long-", 12)+"name: {command: [echo]}")
 	d.Try("submit", "--wait", "sh", "exit 1", "\x1b]0;title\a\r\u202e", strings.Repeat("/日本語", 40)+"/end.pdf")
-	commands := []string{"list", "status", "show 1", "--help"}
+	d.Write("wordy.yaml", "agents: {a: {user: root, command: [/bin/echo, "+strings.Repeat("x", 120)+"]}}")
+	commands := []string{"list", "status", "show 1", "check -c " + d.Dir + "/wordy.yaml", "--help"}
 	for _, match := range regexp.MustCompile(`(?m)^  ([a-z-]+)  +[A-Z]`).FindAllStringSubmatch(d.Run("--help"), -1) {
 		if name := match[1]; name != "help" && name != "completion" {
 			commands = append(commands, name+" --help")
@@ -123,4 +124,23 @@ func TestLiveViewsOnATerminal(t *testing.T) {
 	equal(t, "the line is taken away", strings.HasSuffix(waited(), "\r\x1b[K"), true)
 	equal(t, "kill", watch.Process.Kill(), nil)
 	watched()
+}
+
+func TestProgressErasesNoOutput(t *testing.T) {
+	t.Parallel()
+	d := private(t, basic)
+	for _, stream := range []string{"1", "2"} {
+		cmd := d.Command("run", "--launcher=process", "-c", d.Config)
+		cmd.Stdin = strings.NewReader("sh 'printf RESULT >&" + stream + "'\nscheduler=wait |\nsh 'sleep 0.4; echo .'\n")
+		contains(t, onTerminal(t, d, cmd, "screen")(), "RESULT.\n")
+	}
+}
+
+func TestJSONHoldsNoControlCharacters(t *testing.T) {
+	t.Parallel()
+	d := testenv.StartDaemon(t, basic)
+	const arg = "\x7f\u009b©\\\u0080"
+	id := d.Run("submit", "gated", arg)
+	contains(t, d.Run("show", "--json", id), `"\u007f\u009b©\\\u0080"`)
+	equal(t, "arguments", d.Show(id).Args, []string{arg})
 }

@@ -93,3 +93,17 @@ func TestAnInterruptedRunLeavesNothing(t *testing.T) {
 	_, err := os.Stat("/proc/" + pid)
 	equal(t, "the command is gone", os.IsNotExist(err), true)
 }
+
+func TestRunOutlivesAHangUpUnderNohup(t *testing.T) {
+	t.Parallel()
+	d := private(t, basic)
+	cmd := d.Command("run", "--launcher=process")
+	cmd.Path, cmd.Args = testenv.NeedProgram(t, "nohup"), append([]string{"nohup"}, cmd.Args...)
+	cmd.Stdin = strings.NewReader("gated x\n")
+	wait := testenv.Background(t, cmd)
+	d.AwaitLines("started", 1)
+	equal(t, "signal", cmd.Process.Signal(syscall.SIGHUP), nil)
+	d.Write("go", "")
+	result := wait()
+	equal(t, "result", fmt.Sprint(result.Status, result.Stdout), "0ran x\n")
+}

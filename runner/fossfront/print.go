@@ -80,5 +80,5 @@ func (s *scheduler) print(ctx context.Context, run *model.Run, out *bufio.Writer
 			return nil // most often a row that was given back; the queue logs the others
 		}
 	}
-	return batch.Print(ctx, s.client, run, out, Complain)
+	return batch.Print(ctx, s.client, run, out, os.Stderr, Complain)
 }
