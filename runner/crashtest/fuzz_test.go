@@ -46,7 +46,7 @@ func FuzzSocket(f *testing.F) {
 		frame(api.List, model.Filter{States: []model.State{200}, Limit: -1}),
 		frame(api.Show, jobs), frame(api.Retry, jobs), frame(api.Release, jobs), frame(api.Run, 1),
 		frame(api.Signal, api.SignalRequest{Job: 1}), frame(api.Status, api.StatusRequest{Ages: true}),
-		frame(api.Drain, model.Scope{Agent: "a"}), frame(api.Resume, model.Scope{}), frame(api.Reload, api.None{}),
+		frame(api.Drain, model.Scope{Agent: "a"}), frame(api.Resume, model.Scope{}), frame(api.Reload, api.None{}), frame(api.Attend, 1),
 	} {
 		f.Add(seed)
 	}
@@ -60,7 +60,7 @@ func FuzzSocket(f *testing.F) {
 		must(t, conn.SetReadDeadline(time.Now().Add(20*time.Millisecond)))
 		for tag := api.Partial; tag == api.Partial && err == nil; {
 			tag, _, err = api.Read(conn, math.MaxUint32)
-			if errors.Is(err, io.ErrUnexpectedEOF) || errors.As(err, new(*model.Error)) || tag > api.Failure {
+			if errors.Is(err, io.ErrUnexpectedEOF) || errors.As(err, new(*model.Error)) || tag > api.Confirm {
 				t.Fatalf("a reply with tag %d: %v", tag, err)
 			}
 		}
