@@ -19,7 +19,8 @@ const bookmarkVersion = 1
 // which is saved once, and only after StartTask.
 type place struct {
 	Version uint8
-	// Attempt makes the token of the task's latest job, and Job is that job.
+	// Attempt makes the token of the task's latest job, and Job is that job,
+	// once a StartTask has returned it.
 	Attempt uint64
 	Job     model.JobID
 	// Claimed is set once Nomad has waited for the job, and so has saved its
@@ -40,10 +41,10 @@ type bookmark struct {
 func openBookmark(task *wire.TaskConfig) (*bookmark, error) {
 	file, err := os.OpenFile(filepath.Join(task.AllocDir, "."+task.Name+".runner"), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
-		return nil, err
+		return nil, unwritable(err)
 	}
 	b := &bookmark{file: file}
-	if err = filelock.Take(file, filelock.Exclusive); err == nil {
+	if err = unwritable(filelock.Take(file, filelock.Exclusive)); err == nil {
 		err = binary.Read(file, binary.LittleEndian, &b.place)
 	}
 	if b.Version > bookmarkVersion {
@@ -59,7 +60,11 @@ func openBookmark(task *wire.TaskConfig) (*bookmark, error) {
 // save makes one small write, which a killed process cannot leave half done.
 func (b *bookmark) save() error {
 	b.Version = bookmarkVersion
-	return binary.Write(io.NewOffsetWriter(b.file, 0), binary.LittleEndian, &b.place)
+	return unwritable(binary.Write(io.NewOffsetWriter(b.file, 0), binary.LittleEndian, &b.place))
 }
 
-func (b *bookmark) close() { b.file.Close() }
+func (b *bookmark) close() {
+	if b != nil {
+		b.file.Close()
+	}
+}

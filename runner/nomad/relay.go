@@ -48,7 +48,7 @@ func (l *taskLogs) close() {
 	}
 }
 
-// errUnwritable is wrapped by a relay that failed on the driver's side.
+// errUnwritable is wrapped by a relay or a bookmark that failed on the driver's side.
 var errUnwritable = errors.New("cannot write the task's logs")
 
 // relay copies the job's output to the task's logs until the job is over. It
@@ -69,7 +69,7 @@ func (t *task) relay(ctx context.Context, mark *bookmark, job *model.Job) (trunc
 			at = [...]int64{stdout: logs.streams[stdout].length, stderr: logs.streams[stderr].length}
 			mark.Run, mark.Start = piece.Next.Run, at
 			if err := mark.save(); err != nil {
-				return unwritable(err)
+				return err
 			}
 		}
 		stream := stdout

@@ -106,9 +106,10 @@ func (d *Driver) start(ctx context.Context, config *wire.TaskConfig) (*task, err
 	}
 	if mark.Claimed || mark.Attempt == 0 {
 		mark.place = place{Attempt: max(rand.Uint64(), 1)}
-		if err := mark.save(); err != nil {
-			return nil, err
-		}
+	}
+	mark.Job = 0
+	if err := mark.save(); err != nil {
+		return nil, err
 	}
 
 	t := d.newTask(config, ticket{Attempt: mark.Attempt})
@@ -118,7 +119,14 @@ func (d *Driver) start(ctx context.Context, config *wire.TaskConfig) (*task, err
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = model.Unavailable.Errorf("no daemon answers at %s", d.settings.Load().socket)
 	}
+	if err == nil {
+		mark.Job = admission.ID
+		err = mark.save()
+	}
 	if err != nil {
+		if code := codeOf(err); code == "" || code == model.Unavailable { // no sure refusal
+			go t.retract()
+		}
 		return nil, err
 	}
 	t.Job = admission.ID

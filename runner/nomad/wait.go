@@ -34,11 +34,19 @@ func (d *Driver) WaitTask(ctx context.Context, request *wire.TaskRef) (*wire.Wai
 
 func (t *task) wait(ctx context.Context) (coalesce.Result, error) {
 	mark, err := t.claim()
-	if err != nil {
+	if err != nil && !errors.Is(err, errUnwritable) {
 		return coalesce.Result{}, err
 	}
-	defer mark.close()
+	defer func() { mark.close() }()
 	var view model.JobView
+	relay := func() (truncated bool, err error) {
+		if mark == nil {
+			if mark, err = t.claim(); err != nil {
+				return false, err
+			}
+		}
+		return t.relay(ctx, mark, &view.Job)
+	}
 	show := func(ctx context.Context) (err error) {
 		view, err = t.view(ctx)
 		return err
@@ -49,7 +57,7 @@ func (t *task) wait(ctx context.Context) (coalesce.Result, error) {
 
 	story := t.narrate(ctx)
 	defer story.stop()
-	truncated, err := t.relay(ctx, mark, &view.Job)
+	truncated, err := relay()
 	for told := false; errors.Is(err, errUnwritable) && view.Job.Outcome == nil; told = true {
 		// The daemon has the output, so the job goes on, and the logs may yet catch up.
 		if !told {
@@ -57,7 +65,7 @@ func (t *task) wait(ctx context.Context) (coalesce.Result, error) {
 		}
 		sleep(ctx, retryInterval)
 		if err = persist(ctx, show); err == nil {
-			truncated, err = t.relay(ctx, mark, &view.Job)
+			truncated, err = relay()
 		}
 	}
 	switch {
