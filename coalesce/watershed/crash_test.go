@@ -110,7 +110,8 @@ func TestTerminationReachesTheCommand(t *testing.T) {
 	for _, signal := range []syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM} {
 		s := newScene(t)
 		s.Hold("run")
-		holder := s.call(ours(t), proctest.Script(fmt.Sprintf("trap 'exit 7' %d; say start; hold run", signal)))
+		// Away from any terminal that the test has.
+		holder := s.call(append(program{"setsid"}, ours(t)...), proctest.Script(fmt.Sprintf("trap 'exit 7' %d; say start; hold run", signal)))
 		s.Await(1)
 		holder.Signal(signal)
 		holder.Want(proctest.Exit(7))

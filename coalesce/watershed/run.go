@@ -36,7 +36,7 @@ func (r *Run) execute(command []string, held *lock) (coalesce.Result, error) {
 		case <-signals.Child:
 		case signal := <-signals.Termination:
 			r.Interrupt = signal.(syscall.Signal)
-			tree.SignalLeader(r.Interrupt)
+			tree.Forward(r.Interrupt)
 		}
 	}
 	result := coalesce.FromWaitStatus(tree.Status)

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -9,8 +8,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"example.org/unit-runner/runner/display"
 	"example.org/unit-runner/runner/testenv"
@@ -55,13 +52,7 @@ func TestMetrics(t *testing.T) {
 
 // onTerminal starts a command on an 80-column terminal, whose text goes to a file of the daemon's.
 func onTerminal(t *testing.T, d *testenv.Daemon, cmd *exec.Cmd, file string) (wait func() string) {
-	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
-	equal(t, "open", err, nil)
-	equal(t, "unlock", unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0), nil)
-	equal(t, "size", unix.IoctlSetWinsize(int(master.Fd()), unix.TIOCSWINSZ, &unix.Winsize{Row: 24, Col: 80}), nil)
-	number, _ := unix.IoctlGetInt(int(master.Fd()), unix.TIOCGPTN)
-	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
-	equal(t, "open", err, nil)
+	master, terminal := testenv.Terminal(t)
 	defer terminal.Close()
 	cmd.Stdout, cmd.Stderr, cmd.Env = terminal, terminal, append([]string{"RUNNER_SOCKET=" + d.Socket, "TERM=xterm"}, cmd.Env[len(cmd.Env)-1])
 	equal(t, "start", cmd.Start(), nil)

@@ -49,6 +49,26 @@ func (s Signals) Pending() syscall.Signal {
 	}
 }
 
+// Forward passes on a termination signal, unless the terminal has sent it to
+// the command too. Go does not say who sent one, so the foreground must tell.
+func (t *Tree) Forward(signal syscall.Signal) {
+	if typed := signal == syscall.SIGINT || signal == syscall.SIGQUIT; !typed || !t.sharesForeground() {
+		t.SignalLeader(signal)
+	}
+}
+
+func (t *Tree) sharesForeground() bool {
+	terminal, err := unix.Open("/dev/tty", unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(terminal)
+	foreground, err := unix.IoctlGetUint32(terminal, unix.TIOCGPGRP)
+	group, _ := unix.Getpgid(t.Leader) // -1 if it is gone
+	// A group outside our PID namespace shows as 0, and so cannot be told from another.
+	return err == nil && group > 0 && group == int(foreground) && group == unix.Getpgrp()
+}
+
 // Inheritable returns a copy of file that the next command will inherit, under
 // a number that is free and that scripts do not use. Naming the file in
 // ProcAttr could displace a descriptor of the wrapper's caller.

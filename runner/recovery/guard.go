@@ -127,7 +127,7 @@ func (g *Guard) use(d *directory) (result coalesce.Result, stopped bool, err err
 		case <-g.signals.Child:
 		case signal := <-g.signals.Termination:
 			interrupt = signal.(syscall.Signal)
-			tree.SignalLeader(interrupt)
+			tree.Forward(interrupt)
 		case <-ticker.C:
 			var resource Resource
 			resource, err = d.watch()
