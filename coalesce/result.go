@@ -66,6 +66,11 @@ func ErrnoOf(err error) Errno {
 	return Errno(errno)
 }
 
+// FromExecError returns the result of a command that could not be started.
+func FromExecError(err error) Result {
+	return Result{Kind: ExecFailed, Errno: ErrnoOf(err), Detail: err.Error()}
+}
+
 // FromWaitStatus returns the result of a process that ended by itself.
 func FromWaitStatus(status syscall.WaitStatus) Result {
 	if status.Signaled() {

@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+
+	"example.org/unit-runner/runner/filelock"
 )
 
 const (
@@ -53,15 +55,7 @@ func (f files) open(suffix string, mode fs.FileMode) (*os.File, error) {
 
 // names reports whether file is still the one that the name leads to.
 func (f files) names(suffix string, file *os.File) (bool, error) {
-	held, err := file.Stat()
-	if err != nil {
-		return false, err
-	}
-	named, err := f.root.Stat(f.id + suffix)
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
-	return err == nil && os.SameFile(held, named), err
+	return filelock.Named(file, f.id+suffix, f.root.Stat)
 }
 
 func (f files) remove(suffix string) error {

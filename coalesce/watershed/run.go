@@ -28,7 +28,7 @@ func (r *Run) execute(command []string, held *lock) (coalesce.Result, error) {
 	tree, err := start(command)
 	if err != nil {
 		r.Ended = time.Now()
-		return coalesce.Result{Kind: coalesce.ExecFailed, Errno: coalesce.ErrnoOf(err), Detail: err.Error()}, nil
+		return coalesce.FromExecError(err), nil
 	}
 	noteCommand(held.file, tree.Leader)
 	for tree.Reap(); !tree.Exited; tree.Reap() {

@@ -2,6 +2,7 @@ package engineshell
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -11,7 +12,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"example.org/unit-runner/coalesce"
 	"example.org/unit-runner/runner/proctree"
 )
 
@@ -27,11 +27,11 @@ type child struct {
 	beatAt     time.Time
 }
 
-// start runs a job's command, with no input. If it cannot, it returns the job's result.
-func (e *Engine) start(j job) (*child, *coalesce.Result) {
+// start runs a job's command, with no input.
+func (e *Engine) start(j job) (*child, error) {
 	var pipe [2]int
 	if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC); err != nil {
-		return nil, &coalesce.Result{Kind: coalesce.ExecFailed, Detail: "pipe: " + err.Error()}
+		return nil, os.NewSyscallError("pipe", err)
 	}
 	c := &child{engine: e, pidfd: -1, output: pipe[0], writeEnd: pipe[1]}
 	files := []uintptr{e.null.Fd(), uintptr(pipe[1]), e.Errors.Fd()}
@@ -68,7 +68,7 @@ func (e *Engine) start(j job) (*child, *coalesce.Result) {
 	}
 	if err != nil {
 		_ = unix.Close(c.output)
-		return nil, &coalesce.Result{Kind: coalesce.ExecFailed, Errno: coalesce.ErrnoOf(err), Detail: argv[0] + ": " + err.Error()}
+		return nil, fmt.Errorf("%s: %w", argv[0], err)
 	}
 	return c, nil
 }

@@ -12,10 +12,11 @@ import (
 	"example.org/unit-runner/agentconf"
 	"example.org/unit-runner/coalesce"
 	"example.org/unit-runner/runner/display"
+	"example.org/unit-runner/runner/model"
 )
 
 const (
-	maxLine = 1 << 20 // as for any job
+	maxLine = model.MaxJobSize
 	// heartbeat is a third of the default silence_timeout.
 	heartbeat = time.Minute
 )
@@ -87,11 +88,11 @@ func (e *Engine) say(text string) error {
 func (e *Engine) run(line string) (coalesce.Result, error) {
 	j, err := e.Template.newJob(line)
 	if err != nil {
-		return coalesce.Result{Kind: coalesce.ExecFailed, Detail: err.Error()}, nil
+		return coalesce.FromExecError(err), nil
 	}
-	c, refusal := e.start(j)
-	if refusal != nil {
-		return *refusal, nil
+	c, err := e.start(j)
+	if err != nil {
+		return coalesce.FromExecError(err), nil
 	}
 	e.output.Reset(c)
 	err = e.relay()

@@ -1,5 +1,6 @@
 // Package filelock takes flock locks. Such a lock belongs to an open file, so
 // it passes to children and through sockets, and dies with its last holder.
+// It also has the care for names that locked files need.
 package filelock
 
 import (

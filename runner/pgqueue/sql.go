@@ -1,5 +1,11 @@
 package pgqueue
 
+import (
+	"strconv"
+
+	"example.org/unit-runner/runner/model"
+)
+
 // Every statement takes its values as parameters. A claim is the pair of
 // jq_schedinfo and jq_starttime, and its owner is alive for as long as a session
 // holds the advisory lock that jq_schedinfo hashes to.
@@ -26,15 +32,15 @@ const (
 		AND NOT EXISTS (
 			SELECT FROM jobdepends JOIN jobqueue before ON before.jq_pk = jdep_jq_depends_fk
 			WHERE jdep_jq_fk = q.jq_pk AND (before.jq_endtime IS NULL OR before.jq_end_bits >= 2))`
-	fansOut  = `coalesce(btrim(q.jq_runonpfile::text), '') <> ''`
-	priority = `coalesce((SELECT job_priority FROM job WHERE job_pk = q.jq_job_fk), 0)::integer`
-
-	// rowColumns are the fields of a row. A job holds 1 MiB, so more is not fetched.
-	rowColumns = `q.jq_pk::bigint, q.jq_starttime::timestamptz, q.jq_type::text, ` + fansOut + `, ` + priority + `,
-		left(coalesce(q.jq_args, ''), 1048577), coalesce(lower(btrim(q.jq_repeat::text)) = 'yes', false)`
+	fansOut     = `coalesce(btrim(q.jq_runonpfile::text), '') <> ''`
+	priority    = `coalesce((SELECT job_priority FROM job WHERE job_pk = q.jq_job_fk), 0)::integer`
 	selectReady = `SELECT q.jq_pk::bigint AS pk, q.jq_type::text AS type, ` + fansOut + ` AS fans_out, ` + priority + ` AS priority
 		FROM jobqueue q WHERE q.jq_type = ANY($1::text[]) AND ` + isReady
 )
+
+// rowColumns are the fields of a row, with no more of jq_args than shows that it is too large for a job.
+var rowColumns = `q.jq_pk::bigint, q.jq_starttime::timestamptz, q.jq_type::text, ` + fansOut + `, ` + priority + `,
+	left(coalesce(q.jq_args, ''), ` + strconv.Itoa(model.MaxJobSize+1) + `), coalesce(lower(btrim(q.jq_repeat::text)) = 'yes', false)`
 
 // scanSQL lists the best $2 ready rows of each kind, so that no kind hides another.
 const scanSQL = `
@@ -52,13 +58,13 @@ const (
 	newerSQL   = selectReady + ` AND q.jq_pk > $2::bigint LIMIT $3`
 )
 
-const claimSQL = `
+var claimSQL = `
 UPDATE jobqueue q SET jq_starttime = now(), jq_schedinfo = $1, jq_endtext = 'Started'
 WHERE q.jq_pk = ANY(ARRAY(
 	SELECT q.jq_pk FROM jobqueue q WHERE q.jq_pk = ANY($2::bigint[]) AND ` + isReady + ` FOR NO KEY UPDATE OF q SKIP LOCKED))
 RETURNING ` + rowColumns
 
-const (
+var (
 	ownedSQL = `SELECT q.jq_pk::bigint, q.jq_starttime::timestamptz FROM jobqueue q WHERE q.jq_schedinfo = $1 AND ` + isClaimed
 	loadSQL  = `SELECT ` + rowColumns + ` FROM jobqueue q WHERE q.jq_schedinfo = $1 AND q.jq_pk = ANY($2::bigint[]) AND ` + isClaimed
 )

@@ -76,7 +76,7 @@ func (d *directory) checkFormat() error {
 	// One that we cannot read was not made by us.
 	dir, err := filepath.Abs(d.path)
 	for ; err == nil && dir != "/"; dir = filepath.Dir(dir) {
-		if err = syncPath(filepath.Dir(dir)); errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) {
+		if err = filelock.SyncDir(filepath.Dir(dir)); errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) {
 			err = nil
 		}
 	}
@@ -90,14 +90,6 @@ func (d *directory) checkFormat() error {
 	}
 	_, err = file.WriteString(format)
 	return errors.Join(err, file.Close())
-}
-
-func syncPath(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
 }
 
 // close gives up every lock. A user's file that is still there becomes a mark.
@@ -117,7 +109,7 @@ func (d *directory) register() (err error) {
 	if err = errors.Join(d.user.Chmod(0o644), filelock.Take(d.user, filelock.Exclusive)); err == nil {
 		name := userPrefix + strings.TrimPrefix(d.userName, newPrefix)
 		if err = os.Rename(d.user.Name(), d.join(name)); err == nil {
-			d.userName, err = name, syncPath(d.path)
+			d.userName, err = name, filelock.SyncDir(d.path)
 		}
 	}
 	if err != nil {
@@ -178,20 +170,7 @@ func abandoned(user *os.File) (bool, error) {
 	if free, err := filelock.Try(user, filelock.Shared); !free {
 		return false, err
 	}
-	return named(user)
-}
-
-// named reports whether an open file still has its name.
-func named(file *os.File) (bool, error) {
-	held, err := file.Stat()
-	if err != nil {
-		return false, err
-	}
-	current, err := os.Stat(file.Name())
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
-	return err == nil && os.SameFile(held, current), err
+	return filelock.Named(user, user.Name(), os.Stat)
 }
 
 // observe returns the resource's state, and takes the lock that acting on it
@@ -226,7 +205,7 @@ func (d *directory) confirm(marked bool) (Resource, error) {
 
 // watch returns the resource's state as a user sees it.
 func (d *directory) watch() (Resource, error) {
-	if intact, err := named(d.lock); !intact {
+	if intact, err := filelock.Named(d.lock, d.lock.Name(), os.Stat); !intact {
 		return Resource{}, errors.Join(err, fmt.Errorf("%s was removed while in use", d.lock.Name()))
 	}
 	marked, err := d.marked()
@@ -241,5 +220,5 @@ func (d *directory) clearMarks() error {
 			err = errors.Join(err, os.Remove(d.join(name)))
 		}
 	}
-	return errors.Join(err, syncPath(d.path))
+	return errors.Join(err, filelock.SyncDir(d.path))
 }

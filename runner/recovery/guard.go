@@ -170,7 +170,7 @@ func start(d *directory, argv []string, stdio ...uintptr) (*proctree.Tree, coale
 	// A command must not outlive its guard: it would see no other user's death.
 	tree, err := proctree.Start(argv, &syscall.ProcAttr{Env: os.Environ(), Files: stdio, Sys: &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}})
 	if err != nil {
-		return nil, coalesce.Result{Kind: coalesce.ExecFailed, Errno: coalesce.ErrnoOf(err), Detail: argv[0] + ": " + err.Error()}, nil
+		return nil, coalesce.FromExecError(fmt.Errorf("%s: %w", argv[0], err)), nil
 	}
 	return tree, coalesce.Result{}, nil
 }

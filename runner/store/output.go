@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"example.org/unit-runner/runner/filelock"
 	"example.org/unit-runner/runner/model"
 )
 
@@ -33,7 +34,7 @@ func (s *Store) SaveOutput(run model.RunID, records *io.SectionReader) (output m
 		return output, err
 	}
 	output.FileSize, err = io.Copy(file, records)
-	if err = errors.Join(err, file.Sync(), file.Close(), syncDir(filepath.Dir(file.Name()))); err != nil {
+	if err = errors.Join(err, file.Sync(), file.Close(), filelock.SyncDir(filepath.Dir(file.Name()))); err != nil {
 		return output, errors.Join(err, s.removeOutput(run))
 	}
 	return output, nil

@@ -24,6 +24,7 @@ import (
 	bberrors "go.etcd.io/bbolt/errors"
 
 	"example.org/unit-runner/runner/codec"
+	"example.org/unit-runner/runner/filelock"
 )
 
 // Version is the format of the state directory.
@@ -162,15 +163,7 @@ func create(path string) error {
 	if err := os.Link(temporary, path); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return errors.Join(syncDir(filepath.Dir(path)), syncDir(filepath.Dir(filepath.Dir(path))))
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return errors.Join(filelock.SyncDir(filepath.Dir(path)), filelock.SyncDir(filepath.Dir(filepath.Dir(path))))
 }
 
 // Close releases the store.
