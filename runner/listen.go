@@ -14,7 +14,6 @@ import (
 	"syscall"
 	"unsafe"
 
-	"github.com/coreos/go-systemd/v22/activation"
 	"golang.org/x/sys/unix"
 
 	"example.org/unit-runner/runner/filelock"
@@ -32,9 +31,13 @@ type socket struct {
 
 func listen(path string) (s *socket, err error) {
 	s = new(socket)
-	if passed := activation.Files(true); len(passed) > 0 {
-		defer passed[0].Close()
-		s.Listener, err = net.FileListener(passed[0])
+	// go-systemd's activation package would add TLS to the start-up of every submit and run.
+	if os.Getenv("LISTEN_PID") == strconv.Itoa(os.Getpid()) && os.Getenv("LISTEN_FDS") != "" {
+		const firstPassed = 3
+		passed := os.NewFile(firstPassed, path)
+		defer passed.Close()
+		s.Listener, err = net.FileListener(passed)
+		_ = os.Unsetenv("LISTEN_FDS")
 	} else {
 		err = s.bind(path)
 	}

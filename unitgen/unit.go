@@ -39,6 +39,9 @@ const (
 	// stopMargin lets the supervisor record a result after waiting out the grace
 	// twice: for the command, then for what it left behind.
 	stopMargin = 5 * time.Second
+	// timerSlack keeps the Go runtime's monitor thread from waking every 20 µs, which
+	// is a tenth of a supervisor's cost. The supervisor undoes it for the command.
+	timerSlack = 2 * time.Millisecond
 )
 
 // Name returns the name of a unit. The instance tells daemons apart, and the id
@@ -189,6 +192,7 @@ func (u Unit) addSupervisor(b *builder) {
 	b.text("StandardOutput", "journal")
 	b.text("SyslogIdentifier", plainText(u.Identifier))
 	b.text("KillMode", "mixed")
+	b.add("TimerSlackNSec", timerSlack.String(), property("TimerSlackNSec", uint64(timerSlack)))
 	b.text("OOMPolicy", "continue")
 	stop := 2*u.Program.Grace + stopMargin
 	b.add("TimeoutStopSec", strconv.FormatFloat(stop.Seconds(), 'f', -1, 64), property("TimeoutStopUSec", uint64(stop.Microseconds())))

@@ -1,8 +1,6 @@
 package supervisor
 
 import (
-	"io"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -20,11 +18,6 @@ func (s *supervisor) execute(run ledger.Assigned) error {
 	} else {
 		argv = slices.Concat(argv, run.Args)
 	}
-	stdin, err := inputFile(line)
-	if err != nil {
-		return err
-	}
-	defer stdin.Close()
 
 	var answers okCounter
 	s.onControl = func(ledger.Op) {}
@@ -36,14 +29,20 @@ func (s *supervisor) execute(run ledger.Assigned) error {
 	}
 	s.recorder.begin(s.reader.Offset, s.setup.MaxOutput)
 	if refusal == nil {
-		refusal = s.start(argv, stdin.Fd())
+		refusal = s.start(argv)
 	}
 	if refusal != nil {
 		s.recorder.end(*refusal, model.Usage{})
 		return nil
 	}
 
+	if line != "" {
+		s.send([]byte(line))
+	}
 	for deadline := after(s.setup.Timeout); !s.tree.Empty; s.step(deadline) {
+		if len(s.unsent) == 0 {
+			s.closeInput()
+		}
 		if passed(deadline) {
 			deadline = time.Time{}
 			if s.end(timedOut("the limit is", s.setup.Timeout), 0, 0); s.tree.Empty {
@@ -70,21 +69,6 @@ func jobLine(args []string) (line string, refusal *coalesce.Result) {
 	return line + "\n", nil
 }
 
-func inputFile(content string) (*os.File, error) {
-	if content == "" {
-		return os.Open(os.DevNull)
-	}
-	// A pipe that is filled as it is read, since a script may reopen /dev/stdin.
-	read, write, err := os.Pipe()
-	if err == nil {
-		go func() {
-			_, _ = io.WriteString(write, content) // the command need not read it
-			_ = write.Close()
-		}()
-	}
-	return read, err
-}
-
 // okCounter counts the OK lines of a command whose first line is OK.
 type okCounter struct {
 	lines    lines
@@ -99,7 +83,7 @@ func (c *okCounter) count(line []byte, whole bool) {
 		if c.ordinary = !whole || strings.TrimSpace(string(line)) != "OK"; !c.ordinary {
 			c.oks++
 		}
-	case whole && parseLine(line).kind == lineOK:
+	case whole && IsOK(line):
 		c.oks++
 	}
 }

@@ -45,6 +45,9 @@ const (
 )
 
 func supervise(noCgroup bool) error {
+	// The unit's slack is for the runtime's monitor thread. This thread, and so the
+	// command, goes back to the manager's own.
+	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 0, 0, 0, 0)
 	if _, err := ledger.ReadHeader(os.Stdin); err != nil {
 		return fmt.Errorf("only a daemon can start a supervisor: %w", err)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -25,13 +26,15 @@ type supervisor struct {
 	events   events
 	recorder recorder
 
-	tree   *proctree.Tree
+	tree *proctree.Tree
+	// exit is the command's pidfd until it has fired, or -1. SIGCHLD may come milliseconds later.
+	exit   int
 	pipes  [2]int // by stream; -1 once closed
 	buffer []byte
 	// onOutput gets what the pipes deliver, and onControl what step does not handle.
 	onOutput  func(stream, []byte)
 	onControl func(ledger.Op)
-	// input is a warm process's stdin, and unsent is what it has yet to take.
+	// input is the command's stdin, or -1, and unsent is what it has yet to take.
 	input  int
 	unsent []byte
 	sent   int64
@@ -43,7 +46,7 @@ type supervisor struct {
 }
 
 // start runs the command. If it cannot, it returns the run's result.
-func (s *supervisor) start(argv []string, stdin uintptr) *coalesce.Result {
+func (s *supervisor) start(argv []string) *coalesce.Result {
 	failed := func(what string, err error) *coalesce.Result {
 		return &coalesce.Result{Kind: coalesce.ExecFailed, Detail: what + ": " + err.Error()}
 	}
@@ -55,24 +58,22 @@ func (s *supervisor) start(argv []string, stdin uintptr) *coalesce.Result {
 			return failed("dir "+s.setup.Dir, err)
 		}
 	}
-	files := []uintptr{stdin}
-	for i := range s.pipes {
-		var ends [2]int
-		if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
-			return failed("pipe", err)
+	var files []uintptr
+	for fd, ours := range []*int{&s.input, &s.pipes[stdout], &s.pipes[stderr]} {
+		theirs, err := s.connect(fd, ours)
+		if err != nil {
+			return failed("descriptor "+strconv.Itoa(fd), err)
 		}
-		defer unix.Close(ends[1]) // the command has its own copy
-		s.pipes[i], files = ends[0], append(files, uintptr(ends[1]))
-		if err := unix.SetNonblock(ends[0], true); err != nil {
-			return failed("pipe", err)
-		}
+		defer unix.Close(theirs) // the command has its own copy
+		files = append(files, uintptr(theirs))
 	}
 	if s.noCgroup {
 		unix.CloseOnExec(passedLock)
 		files = append(append(files, slices.Repeat([]uintptr{^uintptr(0)}, inheritedLock-len(files))...), passedLock)
 	}
 	var err error
-	s.tree, err = proctree.Start(argv, &syscall.ProcAttr{Env: os.Environ(), Files: files, Sys: &syscall.SysProcAttr{Setpgid: true}})
+	s.exit = -1
+	s.tree, err = proctree.Start(argv, &syscall.ProcAttr{Env: os.Environ(), Files: files, Sys: &syscall.SysProcAttr{Setpgid: true, PidFD: &s.exit}})
 	if err != nil {
 		result := failed(argv[0], err)
 		result.Errno = coalesce.ErrnoOf(err)
@@ -82,6 +83,22 @@ func (s *supervisor) start(argv []string, stdin uintptr) *coalesce.Result {
 		preferAsOOMVictim(s.tree.Leader)
 	}
 	return nil
+}
+
+// connect returns what is to be the command's descriptor fd, and sets our end of it.
+func (s *supervisor) connect(fd int, ours *int) (theirs int, err error) {
+	if fd == unix.Stdin && !s.setup.Stdin && !s.setup.Warm {
+		*ours = -1
+		return unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	}
+	var ends [2]int
+	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
+		return 0, err
+	}
+	if *ours, theirs = ends[0], ends[1]; fd == unix.Stdin {
+		*ours, theirs = theirs, *ours
+	}
+	return theirs, unix.SetNonblock(*ours, true)
 }
 
 // end starts to end the process tree. The first verdict stands, and none
@@ -99,7 +116,7 @@ func (s *supervisor) end(verdict *coalesce.Result, signal syscall.Signal, grace 
 // step waits for one round of events, until deadline at the latest, and acts
 // on those that mean the same to every unit.
 func (s *supervisor) step(deadline time.Time) {
-	polled := [3]unix.PollFd{{Fd: -1}, {Fd: -1}, {Fd: -1}}
+	polled := [4]unix.PollFd{{Fd: -1}, {Fd: -1}, {Fd: -1}, {Fd: int32(s.exit), Events: unix.POLLIN}}
 	if !s.recorder.full() {
 		for i, pipe := range s.pipes {
 			polled[i] = unix.PollFd{Fd: int32(pipe), Events: unix.POLLIN}
@@ -120,6 +137,9 @@ func (s *supervisor) step(deadline time.Time) {
 	}
 	if polled[2].Revents != 0 {
 		s.send(nil)
+	}
+	if polled[3].Revents != 0 {
+		s.exit, signalled = -1, true
 	}
 	if signalled && s.events.terminated.Load() {
 		controls = append(controls, ledger.Control{Op: ledger.OpStop})
@@ -187,7 +207,7 @@ func (s *supervisor) drain(from stream) {
 	}
 }
 
-// send writes to a warm process's stdin, without waiting for it.
+// send writes to the command's stdin, without waiting for it.
 func (s *supervisor) send(data []byte) {
 	s.unsent = append(s.unsent, data...)
 	switch n, err := unix.Write(s.input, s.unsent); {
@@ -196,6 +216,13 @@ func (s *supervisor) send(data []byte) {
 	case !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINTR):
 		s.unsent = nil // it is leaving, and SIGCHLD will say how
 	}
+}
+
+func (s *supervisor) closeInput() {
+	if s.input >= 0 {
+		_ = unix.Close(s.input)
+	}
+	s.input, s.unsent = -1, nil
 }
 
 // outcome returns how the command ended, once the tree is empty.

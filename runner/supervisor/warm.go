@@ -41,21 +41,13 @@ type warm struct {
 
 // serve takes runs until the process leaves or is retired.
 func (s *supervisor) serve(first ledger.Assigned) error {
-	var stdin [2]int
-	if err := unix.Pipe2(stdin[:], unix.O_CLOEXEC); err != nil {
-		return os.NewSyscallError("pipe", err)
-	}
-	if err := unix.SetNonblock(stdin[1], true); err != nil {
-		return os.NewSyscallError("fcntl", err)
-	}
 	w := &warm{supervisor: s, run: first, deadline: after(s.setup.StartTimeout)}
-	s.input, s.onOutput, s.onControl = stdin[1], w.output, w.control
+	s.onOutput, s.onControl = w.output, w.control
 	s.recorder.begin(s.reader.Offset, s.setup.MaxOutput)
-	if refusal := s.start(s.setup.Command, uintptr(stdin[0])); refusal != nil {
+	if refusal := s.start(s.setup.Command); refusal != nil {
 		s.recorder.end(*refusal, model.Usage{})
 		return ledger.MarkLeftClean(os.Stdin)
 	}
-	_ = unix.Close(stdin[0])
 
 	for !s.tree.Empty && w.fault == nil {
 		s.step(earliest(w.deadline, w.silentAt))
@@ -101,8 +93,8 @@ func (w *warm) advance() {
 		w.finishRun(coalesce.FromWaitStatus(0))
 	}
 	if w.phase == idle && w.retiring && w.input >= 0 {
-		_ = unix.Close(w.input)
-		w.input, w.unsent, w.deadline = -1, nil, time.Now().Add(w.setup.Grace)
+		w.closeInput()
+		w.deadline = time.Now().Add(w.setup.Grace)
 	}
 	if !w.silentAt.IsZero() && w.recorder.full() { // we are not listening
 		w.silentAt = after(w.setup.SilenceTimeout)
