@@ -73,6 +73,7 @@ type Daemon struct {
 	timer       *time.Timer
 	timerDue    model.Time
 	units       map[model.UnitID]*unit
+	early       map[model.UnitID]*earlyUnit
 	subscribers map[model.JobID][]*subscription
 	watchers    map[*store.Seq]bool  // how far each Watch that holds off pruning has come
 	attending   map[model.Waiter]int // counts calls
@@ -83,8 +84,9 @@ type Daemon struct {
 func Start(options Options) (_ *Daemon, err error) {
 	d := &Daemon{
 		options: options, log: options.Log, committer: newCommitter(),
-		units: map[model.UnitID]*unit{}, subscribers: map[model.JobID][]*subscription{}, watchers: map[*store.Seq]bool{},
 		attending: map[model.Waiter]int{},
+		units:     map[model.UnitID]*unit{}, early: map[model.UnitID]*earlyUnit{},
+		subscribers: map[model.JobID][]*subscription{}, watchers: map[*store.Seq]bool{},
 	}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
 	defer func() {
@@ -201,6 +203,9 @@ func (d *Daemon) change(event func()) bool {
 	d.core.Dispatch()
 	for _, effect := range d.core.Effects() {
 		d.perform(effect)
+	}
+	for _, launch := range d.core.Forecast() {
+		d.startEarly(launch)
 	}
 	if due := d.core.Wake(); due != 0 && (d.timerDue == 0 || due < d.timerDue) {
 		d.timerDue = due

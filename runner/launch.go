@@ -2,6 +2,7 @@ package runner
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,8 +24,28 @@ import (
 	"example.org/unit-runner/unitgen"
 )
 
-// launch starts a unit, and stays with it until it is gone.
-func (d *Daemon) launch(u *unit, effect sched.Effect) {
+// launch gives a unit its first run, and stays with it until it is gone. early may be nil.
+func (d *Daemon) launch(u *unit, effect sched.Effect, early *earlyUnit) {
+	if taken := early.take(d.ctx, effect); taken != nil {
+		u.link = *taken
+	} else {
+		d.startSupervisor(u, effect)
+	}
+	if u.unstarted.Fate == sched.FalseStart {
+		if err := u.assign(effect, u.setupEnd); err != nil {
+			d.putOff(u, err)
+		}
+	}
+	close(u.connected)
+	if u.unstarted.Fate != sched.FalseStart {
+		u.hangUp() // a supervisor that has started after all then leaves
+	}
+	d.attend(u)
+}
+
+// startSupervisor starts a supervisor, which waits for its first run. If that
+// works, the unit's unstarted is a FalseStart.
+func (d *Daemon) startSupervisor(u *unit, effect sched.Effect) {
 	request := launch.Request{
 		Name: u.record.Name, Identifier: u.record.Agent, Program: effect.Program,
 		Description: fmt.Sprintf("runner: %s, run %d", u.record.Agent, effect.Run),
@@ -34,7 +55,6 @@ func (d *Daemon) launch(u *unit, effect sched.Effect) {
 	}
 	u.session = d.session
 	err := u.prepare(effect, &request)
-	close(u.connected)
 	if err == nil {
 		err = d.launcher.Start(d.ctx, request)
 	}
@@ -54,10 +74,13 @@ func (d *Daemon) launch(u *unit, effect sched.Effect) {
 		failed.Detail = err.Error()
 		u.unstarted = sched.Report{Fate: sched.Ended, Result: failed}
 	case d.ctx.Err() == nil:
-		d.log.Warn("cannot start a run; it will be tried again", "run", effect.Run, "agent", u.record.Agent, "error", err)
-		u.unstarted = sched.Report{Fate: sched.Deferred, Result: coalesce.Result{Detail: err.Error()}}
+		d.putOff(u, err)
 	}
-	d.attend(u)
+}
+
+func (d *Daemon) putOff(u *unit, err error) {
+	d.log.Warn("cannot start a run; it will be tried again", "run", u.record.ID, "agent", u.record.Agent, "error", err)
+	u.unstarted = sched.Report{Fate: sched.Deferred, Result: coalesce.Result{Detail: err.Error()}}
 }
 
 // prepare writes the ledger and binds the socket, and puts the supervisor's ends
@@ -92,31 +115,29 @@ func (u *unit) prepare(effect sched.Effect, request *launch.Request) (err error)
 
 // writeLedger returns the size of the triggers, which the unit holds in memory.
 func (u *unit) writeLedger(effect sched.Effect) (triggersSize int64, err error) {
-	start := ledger.Append(ledger.Header(), ledger.KindSetup, u.setup(effect))
-	u.setupEnd = int64(len(start))
 	out := bufio.NewWriter(u.ledger)
-	_, _ = out.Write(start) // Flush returns the first error
+	_, _ = out.Write(ledger.Append(ledger.Header(), ledger.KindSetup, u.setup(effect))) // Flush returns the first error
+	records := &triggerRecords{out: out}
 	if !u.record.Warm {
-		records := &triggerRecords{out: out}
-		if err := writeTriggers(records, effect.Members); err != nil {
-			return 0, err
-		}
-		triggersSize = records.size
+		err = writeTriggers(records, effect.Members)
 	}
-	_, _ = out.Write(ledger.Append(nil, ledger.KindAssigned, &ledger.Assigned{Run: effect.Run, At: model.Now(), Args: effect.Args}))
-	return triggersSize, out.Flush()
+	if err = cmp.Or(err, out.Flush()); err == nil {
+		u.setupEnd, err = u.ledger.Seek(0, io.SeekCurrent)
+	}
+	return records.size, err
 }
 
 func (u *unit) setup(effect sched.Effect) *ledger.Setup {
 	p := effect.Program
-	own := []string{"RUNNER_AGENT=" + u.record.Agent, "RUNNER_HOST=" + u.record.Host, fmt.Sprint("THREAD_UNIQUE=", u.record.Slot)}
+	own := []string{"RUNNER_AGENT=" + u.record.Agent, "RUNNER_HOST=" + u.record.Host}
 	if !u.record.Warm {
 		own = append(own, fmt.Sprint("RUNNER_RUN=", effect.Run))
 	}
 	return &ledger.Setup{
 		Command: p.Command, Env: slices.Concat(p.Env, own), Dir: p.Dir, Stdin: p.Input == agentconf.InputStdin,
 		Warm: u.record.Warm, SecondOK: p.SecondOK, MaxOutput: effect.MaxOutput, Timeout: p.Timeout, Grace: p.Grace,
-		StartTimeout: p.StartTimeout, SilenceTimeout: p.SilenceTimeout, MemoryLimited: unitgen.LimitsMemory(p), Session: u.session,
+		StartTimeout: p.StartTimeout, SilenceTimeout: p.SilenceTimeout, MemoryLimited: unitgen.LimitsMemory(p), Sandboxed: len(p.Unit) > 0,
+		Session: u.session,
 	}
 }
 

@@ -152,6 +152,7 @@ func (f *follower) sendLive(live sched.LiveRun) (err error) {
 	if f.reader == nil {
 		reader := ledger.NewReader(f.ledger, max(live.Cursor, ledger.FirstRecord))
 		if !reader.SeekOutput(f.at.Run) {
+			f.closeLedger() // it may be of an early supervisor, which another replaces
 			return nil
 		}
 		f.reader = reader

@@ -22,29 +22,37 @@ type unit struct {
 	path   string // of the ledger
 	socket string
 
-	// Set by the unit's goroutine, before connected is closed. Either may be nil.
-	ledger    *os.File
-	conn      net.Conn
+	link      // set by the unit's goroutine, before connected is closed
 	connected chan struct{}
 	hangUp    func()
 
-	reader  *ledger.Reader
-	session string // the launcher's, when the unit was started
-	// unstarted is what to report if the supervisor never takes its first run.
-	unstarted sched.Report
-
 	// Guarded by Daemon.mutex, though the unit's goroutine may read without it.
 	cursor int64 // where the next run's records start
-	// Before setupEnd, the ledger says what the unit is. From there to punched,
-	// it has been saved and its space given back.
-	setupEnd, punched int64
-	scratch           []byte
+	// From setupEnd to punched, the ledger has been saved and its space given back.
+	punched int64
+	scratch []byte
+}
+
+// link is what comes of starting or finding a supervisor. Its files may be nil.
+type link struct {
+	ledger   *os.File
+	conn     net.Conn
+	reader   *ledger.Reader
+	setupEnd int64  // before this, the ledger says what the unit is
+	session  string // the launcher's, when the unit was started
+	// unstarted is what to report if the supervisor never takes its first run.
+	unstarted sched.Report
 }
 
 func (d *Daemon) newUnit(record model.Unit) *unit {
+	d.units[record.ID] = d.unitFor(record)
+	return d.units[record.ID]
+}
+
+func (d *Daemon) unitFor(record model.Unit) *unit {
 	u := &unit{
 		record: record, connected: make(chan struct{}), cursor: max(record.Cursor, ledger.FirstRecord),
-		path: d.ledgerPath(record.ID), unstarted: sched.Report{Fate: sched.NotBegun},
+		path: d.ledgerPath(record.ID), link: link{unstarted: sched.Report{Fate: sched.NotBegun}},
 		socket: shortPath(d.unitDir, fmt.Sprint(record.ID, ".sock")),
 	}
 	u.hangUp = sync.OnceFunc(func() {
@@ -52,7 +60,6 @@ func (d *Daemon) newUnit(record model.Unit) *unit {
 			u.conn.Close()
 		}
 	})
-	d.units[record.ID] = u
 	return u
 }
 
@@ -65,10 +72,11 @@ func (d *Daemon) perform(effect sched.Effect) {
 	u := d.units[effect.Unit]
 	switch {
 	case effect.Action == sched.Launch:
-		go d.launch(d.newUnit(effect.Record), effect)
+		go d.launch(d.newUnit(effect.Record), effect, d.early[effect.Unit])
+		delete(d.early, effect.Unit)
 	case u == nil: // never launched
 	case effect.Action == sched.Assign:
-		if err := u.assign(effect); err != nil {
+		if err := u.assign(effect, u.cursor); err != nil {
 			// The supervisor leaves without having seen the run, which then waits again.
 			d.log.Warn("cannot hand a run to a warm agent", "run", effect.Run, "error", err)
 			u.send(ledger.Control{Op: ledger.OpRetire})
@@ -81,12 +89,12 @@ func (d *Daemon) perform(effect sched.Effect) {
 }
 
 // assign gives an idle supervisor a run. Its socket is empty, so this cannot block.
-func (u *unit) assign(effect sched.Effect) error {
+func (u *unit) assign(effect sched.Effect, offset int64) error {
 	if u.conn == nil {
 		return errors.New("its supervisor has left")
 	}
-	u.scratch = ledger.Append(u.scratch[:0], ledger.KindAssigned, &ledger.Assigned{Run: effect.Run, At: model.Now(), Args: effect.Args})
-	if _, err := u.ledger.WriteAt(u.scratch, u.cursor); err != nil {
+	u.scratch = ledger.Append(u.scratch[:0], ledger.KindAssigned, &ledger.Assigned{Run: effect.Run, At: model.Now(), Args: effect.Args, Slot: u.record.Slot})
+	if _, err := u.ledger.WriteAt(u.scratch, offset); err != nil {
 		return err
 	}
 	// A supervisor that has gone is its goroutine's news.
@@ -132,6 +140,10 @@ func (u *unit) remove() {
 	if u.ledger != nil {
 		u.ledger.Close()
 	}
+	u.unlink()
+}
+
+func (u *unit) unlink() {
 	_ = unix.Unlink(u.path)
 	_ = unix.Unlink(u.socket)
 }

@@ -18,9 +18,9 @@ const (
 	OpSignal                 // pass Signal to the command
 )
 
-// Control is one packet on a supervisor's socket. The first connection to a
-// warm supervisor is its daemon's: the supervisor sends a byte there for each
-// run that it has answered, and retires when the connection ends.
+// Control is one packet on a supervisor's socket. The first connection is its
+// daemon's. A warm supervisor sends a byte there for each run that it has
+// answered. A supervisor with no run in hand leaves when that connection ends.
 type Control struct {
 	Op     Op
 	Signal syscall.Signal // 0 for SIGTERM

@@ -6,6 +6,7 @@
 //	daemon      Setup, Triggers..., Assigned
 //	supervisor  Begun, Stdout and Stderr..., Ended
 //
+// The supervisor reads an Assigned only once the daemon has sent OpAssigned.
 // For a warm unit, everything from Assigned on repeats. Begun is written before
 // the command hears of the run, so a free lock without it means that the run
 // never began. Nothing is synced: after a reboot, only an Ended counts.
@@ -70,6 +71,8 @@ type Setup struct {
 	MemoryLimited  bool          `cbor:"12,keyasint,omitempty"`
 	// Session is the launcher's, to tell a shutdown from a systemctl stop.
 	Session string `cbor:"13,keyasint,omitempty"`
+	// Sandboxed units keep their lock until systemd has cleaned up after them.
+	Sandboxed bool `cbor:"14,keyasint,omitempty"`
 }
 
 // Assigned gives the supervisor a run.
@@ -77,6 +80,7 @@ type Assigned struct {
 	Run  model.RunID `cbor:"1,keyasint"`
 	At   model.Time  `cbor:"2,keyasint,omitempty"`
 	Args []string    `cbor:"3,keyasint,omitempty"`
+	Slot int         `cbor:"4,keyasint,omitempty"`
 }
 
 // Begun says that the command may have started.

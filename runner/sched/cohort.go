@@ -31,6 +31,7 @@ type cohort struct {
 	readyAt  model.Time
 	queue    *queue // nil behind its lane's live run, without an agent, or started
 	position int32
+	foreseen bool // it has been in a Forecast
 
 	live *liveRun // nil until it starts
 }

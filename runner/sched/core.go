@@ -51,6 +51,7 @@ type Core struct {
 	turn      uint64 // counts starts, to serve agents in turn
 	halted    bool
 	wake      model.Time
+	forecast  []Effect
 	deferred  string // why the launcher last put a start off
 
 	accounts map[string]*account

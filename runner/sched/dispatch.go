@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"example.org/unit-runner/agentconf"
 	"example.org/unit-runner/coalesce"
 	"example.org/unit-runner/runner/model"
 )
@@ -56,7 +55,7 @@ func (c *Core) Halt() { c.halted = true }
 
 // Dispatch starts everything that can start.
 func (c *Core) Dispatch() {
-	c.wake = 0
+	c.wake, c.forecast = 0, nil
 	c.tendResources()
 	c.refreshStale()
 	for c.delayed.Len() > 0 && c.due(c.delayed.cohorts[0].readyAt) {
@@ -178,10 +177,7 @@ func (c *Core) start(m move) {
 		u = p.idle[len(p.idle)-1] // the warmest, so that spare ones time out
 		c.setIdle(u, false)
 	} else {
-		u = c.newUnit(model.Unit{
-			Agent: p.agent.Name, Host: p.Host, Placement: p.id, Warm: p.Program.Protocol == agentconf.ProtocolLine,
-			Uses: p.Program.Uses, Coalesce: p.agent.Coalesce, Then: p.agent.Then, Retries: p.agent.Retries, Backoff: p.agent.Backoff,
-		}, co.id, p.agent.Name)
+		u = c.newUnit(p.record(), co.id, p.agent.Name)
 		u.host, u.share, u.placement = p.host, p.share, p
 		c.count(u, +1)
 	}
@@ -190,11 +186,11 @@ func (c *Core) start(m move) {
 	effect := Effect{Action: Assign, Unit: u.ID, Run: co.id, Args: co.live.args}
 	switch {
 	case m.way == spawn:
-		effect.Action, effect.Record, effect.Program, effect.MaxOutput = Launch, u.Unit, p.Program, c.config.MaxOutput
-		for _, j := range members {
-			effect.Members = append(effect.Members, j.Job)
-		}
+		effect = c.launchOf(co, p, u.Unit)
+		effect.Args = co.live.args
 		c.afterSave(effect)
+		c.forecast = append(c.forecast, effect)
+		c.lookAhead(m.route)
 	case max(co.epoch, u.undone) <= c.changes.saved && co.lane.Key != coalesce.Key{}:
 		// The store already holds exactly this cohort, and no run that the unit's
 		// ledger lacks, so after a crash the ledger says the rest. A power cut may
@@ -204,6 +200,14 @@ func (c *Core) start(m move) {
 	default:
 		c.afterSave(effect)
 	}
+}
+
+func (c *Core) launchOf(co *cohort, p *placement, record model.Unit) Effect {
+	launch := Effect{Action: Launch, Unit: record.ID, Run: co.id, Record: record, Program: p.Program, MaxOutput: c.config.MaxOutput}
+	for _, j := range co.sortedMembers() {
+		launch.Members = append(launch.Members, j.Job)
+	}
+	return launch
 }
 
 // attach records that a cohort runs in a unit.

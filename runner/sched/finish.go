@@ -81,6 +81,8 @@ func (c *Core) RunEnded(id model.UnitID, run model.RunID, report Report) {
 		c.setIdle(u, u.Leaving == model.Staying)
 	case u.Warm:
 		c.afterWarmRun(u, report)
+	case u.placement != nil && began:
+		u.placement.brief = report.Fate == Ended && report.Ended.Sub(report.Started) < briefRun
 	}
 }
 

@@ -58,6 +58,15 @@ type placement struct {
 	share     *quota
 	resources []*resource
 	idle      []*unit
+	brief     bool // its last run was
+}
+
+// record returns what a unit copies from its placement.
+func (p *placement) record() model.Unit {
+	return model.Unit{
+		Agent: p.agent.Name, Host: p.Host, Placement: p.id, Warm: p.Program.Protocol == agentconf.ProtocolLine,
+		Uses: p.Program.Uses, Coalesce: p.agent.Coalesce, Then: p.agent.Then, Retries: p.agent.Retries, Backoff: p.agent.Backoff,
+	}
 }
 
 // class holds the ready cohorts that can run in the same places, so that only

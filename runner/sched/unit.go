@@ -69,10 +69,16 @@ func (c *Core) completeRuns(u *unit, records []model.LiveRun) {
 	}
 }
 
-// newUnit takes the lowest free slot number for a unit named after its first run.
-func (c *Core) newUnit(record model.Unit, run model.RunID, name string) *unit {
+// nameUnit names a unit after its first run.
+func (c *Core) nameUnit(record model.Unit, run model.RunID, name string) model.Unit {
 	record.ID, record.Boot = model.UnitID(run), c.options.Boot
 	record.Name = c.options.UnitName(name, record.ID)
+	return record
+}
+
+// newUnit takes the lowest free slot number.
+func (c *Core) newUnit(record model.Unit, run model.RunID, name string) *unit {
+	record = c.nameUnit(record, run, name)
 	if record.Slot = slices.Index(c.slotTaken, false); record.Slot < 0 {
 		record.Slot = len(c.slotTaken)
 	}

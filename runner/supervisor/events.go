@@ -80,6 +80,18 @@ func (e *events) wait(pipes []unix.PollFd, deadline time.Time) (controls []ledge
 	return controls, signalled
 }
 
+// awaitFirstRun reports whether the daemon has assigned one, rather than left.
+func (e *events) awaitFirstRun() bool {
+	// The daemon connected before we existed. No later one is heard until we have a run.
+	e.accept()
+	for polled := []unix.PollFd{{Fd: int32(e.owner), Events: unix.POLLIN}, {Fd: int32(e.signals), Events: unix.POLLIN}}; e.owner > 0; {
+		if _, err := unix.Ppoll(polled, nil, nil); !errors.Is(err, unix.EINTR) {
+			return err == nil && polled[1].Revents == 0 && e.receive(e.owner).Op == ledger.OpAssigned
+		}
+	}
+	return false
+}
+
 func (e *events) accept() {
 	if peer, _, err := unix.Accept4(e.listener, unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK); err == nil {
 		e.peers = append(e.peers, peer)
@@ -106,9 +118,6 @@ func (e *events) receive(peer int) ledger.Control {
 
 // tellOwner sends the daemon of a warm unit one byte.
 func (e *events) tellOwner() {
-	if e.owner == 0 {
-		e.accept()
-	}
 	if e.owner > 0 {
 		_, _ = unix.Write(e.owner, []byte{1})
 	}

@@ -13,13 +13,14 @@ package supervisor
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
-	"example.org/unit-runner/runner/codec"
 	"example.org/unit-runner/runner/filelock"
 	"example.org/unit-runner/runner/ledger"
 )
@@ -58,16 +59,23 @@ func supervise(noCgroup bool) error {
 	if err := ledger.Expect(s.reader, ledger.KindSetup, &s.setup); err != nil {
 		return fmt.Errorf("reading the ledger: %w", err)
 	}
-	run, err := s.readFirstRun()
+	if err := s.copyTriggers(); err != nil {
+		return fmt.Errorf("reading the ledger: %w", err)
+	}
+	if !s.events.awaitFirstRun() {
+		return nil
+	}
+	run, err := s.readRun(s.reader.Offset)
 	if err != nil {
 		return fmt.Errorf("reading the ledger: %w", err)
 	}
+	s.setup.Env = append(s.setup.Env, "THREAD_UNIQUE="+strconv.Itoa(run.Slot))
 	if s.setup.Warm {
 		err = s.serve(run)
 	} else {
 		err = s.execute(run)
 	}
-	if err != nil {
+	if err != nil || s.setup.Sandboxed {
 		return err
 	}
 	// The tree is gone, so the slot is free. Pid 1 shares this lock, and would
@@ -78,33 +86,37 @@ func supervise(noCgroup bool) error {
 	return filelock.Take(os.Stdin, filelock.Unlocked)
 }
 
-// readFirstRun copies the triggers to a file, and returns the run that follows them.
-func (s *supervisor) readFirstRun() (run ledger.Assigned, err error) {
-	var triggers *os.File
-	if !s.setup.Warm {
-		if triggers, err = memoryFile("triggers"); err != nil {
-			return run, err
-		}
-		// A path through this process works after the command has closed its
-		// descriptors, in any sandbox, and for this account alone.
-		s.triggers = triggers
-		s.setup.Env = append(s.setup.Env, fmt.Sprintf("RUNNER_TRIGGERS=/proc/%d/fd/%d", os.Getpid(), triggers.Fd()))
+// copyTriggers copies the triggers to a file, and leaves the reader at their end.
+func (s *supervisor) copyTriggers() (err error) {
+	if s.setup.Warm {
+		return nil
 	}
+	if s.triggers, err = memoryFile("triggers"); err != nil {
+		return err
+	}
+	// A path through this process works after the command has closed its
+	// descriptors, in any sandbox, and for this account alone.
+	s.setup.Env = append(s.setup.Env, fmt.Sprintf("RUNNER_TRIGGERS=/proc/%d/fd/%d", os.Getpid(), s.triggers.Fd()))
 	for {
+		end := s.reader.Offset
 		kind, payload, err := s.reader.Next()
-		switch {
-		case err != nil:
-			return run, err
-		case kind == ledger.KindAssigned:
-			return run, codec.Decode(payload, &run)
-		case kind == ledger.KindTriggers && triggers != nil:
-			if _, err := triggers.Write(payload); err != nil {
-				return run, err
-			}
-		default:
-			return run, errors.New("records are out of order")
+		if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		if kind != ledger.KindTriggers {
+			s.reader.Reset(end)
+			return nil
+		}
+		if _, err := s.triggers.Write(payload); err != nil {
+			return err
 		}
 	}
+}
+
+func (s *supervisor) readRun(offset int64) (run ledger.Assigned, err error) {
+	s.reader.Reset(offset)
+	err = ledger.Expect(s.reader, ledger.KindAssigned, &run)
+	return run, err
 }
 
 func memoryFile(name string) (*os.File, error) {

@@ -130,9 +130,7 @@ func (w *warm) control(op ledger.Op) {
 			w.retiring = true
 			return
 		}
-		w.run = ledger.Assigned{}
-		w.reader.Reset(w.recorder.offset)
-		if w.fault = ledger.Expect(w.reader, ledger.KindAssigned, &w.run); w.fault == nil {
+		if w.run, w.fault = w.readRun(w.recorder.offset); w.fault == nil {
 			w.recorder.begin(w.reader.Offset, w.setup.MaxOutput)
 			w.handOver()
 		}

@@ -1,0 +1,38 @@
+package sched
+
+import (
+	"slices"
+	"time"
+)
+
+const (
+	// A run is brief if starting its unit is a good part of its time.
+	briefRun     = 100 * time.Millisecond
+	maxLookAhead = 4
+)
+
+// Forecast returns the launches that the last Dispatch expects soon: those that
+// wait only for a save, and behind brief runs, those that wait for a slot. It is
+// a hint. Such a launch may come with other members, or never, and has no Slot yet.
+func (c *Core) Forecast() []Effect { return c.forecast }
+
+// lookAhead foresees the launches that will follow one on a route.
+func (c *Core) lookAhead(r *route) {
+	p := r.placement
+	// With a choice of hosts the guess would often be wrong, and a sandbox must
+	// not be set up while the last run may still change what goes into it.
+	if !p.brief || len(r.class.routes) > 1 || len(p.Program.Unit) > 0 {
+		return
+	}
+	var ahead []*cohort
+	for len(ahead) < min(p.own.max, p.host.Slots, maxLookAhead) {
+		co := r.class.ready.first(func(co *cohort) bool { return slices.Contains(ahead, co) || c.table.Blocker(co.lane, p.Host) != nil })
+		if co == nil {
+			return
+		}
+		if ahead = append(ahead, co); !co.foreseen {
+			co.foreseen = true
+			c.forecast = append(c.forecast, c.launchOf(co, p, c.nameUnit(p.record(), co.id, p.agent.Name)))
+		}
+	}
+}
