@@ -7,7 +7,6 @@ import (
 	"os"
 
 	"example.org/unit-runner/runner/api"
-	"example.org/unit-runner/runner/model"
 	"example.org/unit-runner/runner/nomad/wire"
 )
 
@@ -54,7 +53,7 @@ var errUnwritable = errors.New("cannot write the task's logs")
 // relay copies the job's output to the task's logs until the job is over. It
 // starts the marked run again and passes over what the files hold, so it is
 // exact wherever the last relay was cut off.
-func (t *task) relay(ctx context.Context, mark *bookmark, job *model.Job) (truncated bool, err error) {
+func (t *task) relay(ctx context.Context, mark *bookmark) (truncated bool, err error) {
 	logs, err := openLogs(t.config)
 	if err != nil {
 		return false, unwritable(err)
@@ -81,14 +80,7 @@ func (t *task) relay(ctx context.Context, mark *bookmark, job *model.Job) (trunc
 		at[stream] += size
 		return unwritable(log.write(piece.Data[held:]))
 	}
-	from := mark.Run
-	if job.LastRun != 0 && job.LastRun != from && (from == 0 || job.Run != from) { // an attempt came and went unseen
-		if _, err := t.daemon.EachLog(ctx, &api.LogsRequest{From: api.Position{Run: from}}, write); err != nil {
-			return false, err
-		}
-		from = job.LastRun
-	}
-	return t.daemon.EachLog(ctx, &api.LogsRequest{Job: t.Job, From: api.Position{Run: from}, Follow: true}, write)
+	return t.daemon.EachLog(ctx, &api.LogsRequest{Job: t.Job, From: api.Position{Run: mark.Run}, Follow: true, FromFirst: true}, write)
 }
 
 func unwritable(err error) error {

@@ -45,7 +45,7 @@ func (t *task) wait(ctx context.Context) (coalesce.Result, error) {
 				return false, err
 			}
 		}
-		return t.relay(ctx, mark, &view.Job)
+		return t.relay(ctx, mark)
 	}
 	show := func(ctx context.Context) (err error) {
 		view, err = t.view(ctx)
