@@ -19,6 +19,7 @@ import (
 
 	"example.org/unit-runner/agentconf"
 	"example.org/unit-runner/runner/journal"
+	"example.org/unit-runner/runner/journal/writer"
 	"example.org/unit-runner/runner/launch"
 	"example.org/unit-runner/runner/model"
 	"example.org/unit-runner/runner/sched"
@@ -53,7 +54,7 @@ type Daemon struct {
 	log      hclog.Logger
 	store    *store.Store
 	launcher launch.Launcher
-	journal  *journal.Writer // nil where there is no journald
+	journal  *writer.Writer // nil where there is no journald
 	socket   *socket
 	unitDir  *os.File
 	boot     string
@@ -109,7 +110,7 @@ func Start(options Options) (_ *Daemon, err error) {
 	d.core = sched.New(d.config, snapshot, model.Now(), sched.Options{Boot: d.boot, UnitName: d.unitName})
 	// Under systemd, a journald that is absent will be back.
 	if d.launcher.Kind() != launch.Process || journal.Present() {
-		if d.journal, err = journal.NewWriter(d.journalOptions()); err != nil {
+		if d.journal, err = writer.New(d.journalOptions()); err != nil {
 			return nil, err
 		}
 	}
@@ -172,8 +173,8 @@ func (d *Daemon) unitName(agent string, id model.UnitID) string {
 	return unitgen.Name(agent, d.store.Instance, uint64(id))
 }
 
-func (d *Daemon) journalOptions() journal.WriterOptions {
-	return journal.WriterOptions{
+func (d *Daemon) journalOptions() writer.Options {
+	return writer.Options{
 		Results: d.store, Written: d.history.Journaled, Log: d.log,
 		StartRelay: launch.Relay(fmt.Sprintf("journal-relay.runner.%s", d.store.Instance)),
 	}

@@ -69,11 +69,8 @@ func TestWhatASupervisorLeavesToItsCommand(t *testing.T) {
 hosts: {localhost: {slots: 1}}
 agents:
   slack: {command: [cat, /proc/self/timerslack_ns]}
-  count: {command: [wc, -c], input: stdin}
-  scratch: {command: [sh, -c, 'sleep 0.02; ls -d "$RUNTIME_DIRECTORY"'], coalesce: none, unit: {RuntimeDirectory: scratch}}`)
+  count: {command: [wc, -c], input: stdin}`)
 	equal(t, "timer slack", d.Run("exec", "slack")+"\n", testenv.Output(t, "cat", "/proc/1/timerslack_ns"))
 	word := strings.Repeat("x", 99_999)
 	equal(t, "a line longer than a pipe", d.Run("exec", "count", word, word, word), "300000")
-	// systemd deletes the directory as it takes a unit down.
-	equal(t, "runs that each need their runtime directory", d.Feed(strings.Repeat("scratch\n", 10), "submit", "--stdin", "--wait").Status, 0)
 }

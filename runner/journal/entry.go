@@ -31,13 +31,13 @@ const (
 	info    = 6
 )
 
-// entry is a datagram of journald's native protocol. go-systemd's sender takes
+// Entry is a datagram of journald's native protocol. go-systemd's sender takes
 // a map, and so cannot repeat RUNNER_JOB.
-type entry []byte
+type Entry []byte
 
 // text adds a field in the form that gives its length, so that no value can
 // start another field.
-func (e entry) text(name, value string) entry {
+func (e Entry) text(name, value string) Entry {
 	if value == "" {
 		return e
 	}
@@ -45,12 +45,12 @@ func (e entry) text(name, value string) entry {
 	return append(append(e, value...), '\n')
 }
 
-func (e entry) number(name string, value int64) entry {
+func (e Entry) number(name string, value int64) Entry {
 	return append(strconv.AppendInt(append(append(e, name...), '='), value, 10), '\n')
 }
 
-func (j *Journal) begin(n model.Notice, priority int64, message string) entry {
-	e := make(entry, 0, 512).
+func (j *Journal) begin(n model.Notice, priority int64, message string) Entry {
+	e := make(Entry, 0, 512).
 		text("MESSAGE", display.Escape(message)).text("MESSAGE_ID", MessageIDs[n.Event]).
 		number("PRIORITY", priority).text("SYSLOG_IDENTIFIER", "runner").
 		text("RUNNER_EVENT", n.Event.String()).text("RUNNER_AGENT", n.Agent).text("RUNNER_HOST", n.Host).
@@ -62,9 +62,9 @@ func (j *Journal) begin(n model.Notice, priority int64, message string) entry {
 }
 
 // withJobs returns as many copies of an entry as it takes to name all the jobs.
-func (e entry) withJobs(jobs []model.JobID) (entries []entry) {
+func (e Entry) withJobs(jobs []model.JobID) (entries []Entry) {
 	if len(jobs) == 0 {
-		return []entry{e}
+		return []Entry{e}
 	}
 	for some := range slices.Chunk(jobs, maxJobs) {
 		next := slices.Clip(e)
@@ -88,7 +88,8 @@ func describeRun(n model.Notice) string {
 	return text
 }
 
-func (j *Journal) finishedEntries(run *model.Run) []entry {
+// FinishedEntries returns the entries for a run's result.
+func (j *Journal) FinishedEntries(run *model.Run) []Entry {
 	n := model.Notice{Event: model.EventFinished, Agent: run.Agent, Host: run.Host, Unit: run.Unit, Run: run.ID, Jobs: run.Jobs}
 	result, priority := run.Result, int64(warning)
 	if result.Success() {
@@ -121,7 +122,8 @@ func (j *Journal) finishedEntries(run *model.Run) []entry {
 	return e.withJobs(run.Jobs)
 }
 
-func (j *Journal) noticeEntries(n model.Notice) []entry {
+// NoticeEntries returns the entries for any other event.
+func (j *Journal) NoticeEntries(n model.Notice) []Entry {
 	var message string
 	priority := int64(info)
 	switch jobs := model.DescribeJobs(n.Jobs); {

@@ -11,14 +11,14 @@ import (
 	"example.org/unit-runner/runner/model"
 )
 
-// socketPath is where journald takes native entries. Tests change it.
-var socketPath = "/run/systemd/journal/socket"
+// SocketPath is where journald takes native entries. Tests change it.
+var SocketPath = "/run/systemd/journal/socket"
 
 // patience is how long a send waits for a journald that does not read.
 const patience = time.Second
 
 // Present reports whether this machine has a journal.
-func Present() bool { return unix.Access(socketPath, unix.W_OK) == nil }
+func Present() bool { return unix.Access(SocketPath, unix.W_OK) == nil }
 
 // Journal sends entries. It is not safe for concurrent use.
 type Journal struct {
@@ -49,15 +49,16 @@ func Open() (*Journal, error) {
 func (j *Journal) Close() error { return unix.Close(j.socket) }
 
 // Finished writes a run's result. A run with no ID is named by its Agent alone.
-func (j *Journal) Finished(run *model.Run) error { return j.send(j.finishedEntries(run)) }
+func (j *Journal) Finished(run *model.Run) error { return j.Send(j.FinishedEntries(run)) }
 
-func (j *Journal) send(entries []entry) error {
+// Send writes entries, in order.
+func (j *Journal) Send(entries []Entry) error {
 	for len(entries) > 0 {
-		switch err := unix.Sendto(j.socket, entries[0], 0, &unix.SockaddrUnix{Name: socketPath}); {
+		switch err := unix.Sendto(j.socket, entries[0], 0, &unix.SockaddrUnix{Name: SocketPath}); {
 		case err == nil:
 			entries = entries[1:]
 		case !errors.Is(err, unix.EINTR):
-			return &os.PathError{Op: "send to", Path: socketPath, Err: err}
+			return &os.PathError{Op: "send to", Path: SocketPath, Err: err}
 		}
 	}
 	return nil

@@ -1,4 +1,6 @@
-package journal
+// Package writer keeps the journal up to date with a daemon's store. It is apart
+// from package journal so that watershed starts without a store or a logger.
+package writer
 
 import (
 	"context"
@@ -9,6 +11,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"example.org/unit-runner/runner/journal"
 	"example.org/unit-runner/runner/model"
 	"example.org/unit-runner/runner/store"
 )
@@ -17,15 +20,15 @@ const (
 	// maxNoticedJobs bounds the notices that wait for a slow journald.
 	maxNoticedJobs = 1 << 18
 	// A round of more notices than this has those that are alike merged.
-	maxSeparate = 64
+	maxSeparate = 16
 	sendRetry   = 250 * time.Millisecond
 	relayRetry  = 10 * time.Second
 	// closePatience is how long Close waits for a journald that takes no results.
 	closePatience = 5 * time.Second
 )
 
-// WriterOptions say what a Writer writes, and how.
-type WriterOptions struct {
+// Options say what a Writer writes, and how.
+type Options struct {
 	Results *store.Store
 	// Written is the last result that an earlier Writer is known to have written.
 	Written store.Seq
@@ -38,8 +41,8 @@ type WriterOptions struct {
 // up nobody. Results come from the store and are written at least once; other
 // events are dropped if too many wait.
 type Writer struct {
-	options WriterOptions
-	journal *Journal
+	options Options
+	journal *journal.Journal
 	written atomic.Uint64
 	// wellUntil is when results last went out, or when a pause for the rate limit ends.
 	wellUntil atomic.Pointer[time.Time]
@@ -56,17 +59,17 @@ type Writer struct {
 	noticed int // jobs in notices
 }
 
-// NewWriter starts with the results that the last daemon left unwritten.
-func NewWriter(options WriterOptions) (*Writer, error) {
-	journal, err := Open()
+// New starts with the results that the last daemon left unwritten.
+func New(options Options) (*Writer, error) {
+	j, err := journal.Open()
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{options: options, journal: journal, wake: make(chan struct{}, 1), closing: make(chan struct{}), done: make(chan struct{})}
+	w := &Writer{options: options, journal: j, wake: make(chan struct{}, 1), closing: make(chan struct{}), done: make(chan struct{})}
 	warn := sync.OnceFunc(func() {
 		options.Log.Warn("results are reaching the journal late, so that journald's rate limit drops none")
 	})
-	w.paced = paced{journal: journal, onWait: func(until time.Time) {
+	w.paced = paced{journal: j, onWait: func(until time.Time) {
 		w.wellUntil.Store(&until)
 		warn()
 	}}
@@ -151,16 +154,16 @@ func (w *Writer) round(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		var entries []entry
+		var entries []journal.Entry
 		for _, notice := range w.takeNotices() {
-			entries = append(entries, w.journal.noticeEntries(notice)...)
+			entries = append(entries, w.journal.NoticeEntries(notice)...)
 		}
 		if err := w.send(ctx, entries, false); err != nil || len(runs) == 0 {
 			return err
 		}
 		entries = entries[:0]
 		for _, run := range runs {
-			entries = append(entries, w.journal.finishedEntries(run)...)
+			entries = append(entries, w.journal.FinishedEntries(run)...)
 		}
 		if err := w.send(ctx, entries, true); err != nil {
 			return err
@@ -170,7 +173,7 @@ func (w *Writer) round(ctx context.Context) error {
 	}
 }
 
-func (w *Writer) send(ctx context.Context, entries []entry, vital bool) (err error) {
+func (w *Writer) send(ctx context.Context, entries []journal.Entry, vital bool) (err error) {
 	if len(entries) == 0 {
 		return nil
 	}

@@ -1,4 +1,4 @@
-package journal
+package writer
 
 import (
 	"errors"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"example.org/unit-runner/runner/journal"
 	"example.org/unit-runner/runner/model"
 	"example.org/unit-runner/runner/store"
 )
@@ -16,9 +17,9 @@ import (
 // writeAndClose has a Writer send results to a socket, and returns how many it wrote.
 func writeAndClose(t *testing.T, runs int, stopped bool) (written store.Seq) {
 	t.Chdir(t.TempDir())
-	defer func(usual string) { socketPath = usual }(socketPath)
-	socketPath = "journald"
-	journald, listenErr := net.ListenPacket("unixgram", socketPath)
+	defer func(usual string) { journal.SocketPath = usual }(journal.SocketPath)
+	journal.SocketPath = "journald"
+	journald, listenErr := net.ListenPacket("unixgram", journal.SocketPath)
 	results, openErr := store.Open("state")
 	if err := errors.Join(listenErr, openErr); err != nil {
 		t.Fatal(err)
@@ -41,7 +42,7 @@ func writeAndClose(t *testing.T, runs int, stopped bool) (written store.Seq) {
 		t.Fatal(err)
 	}
 	synctest.Test(t, func(t *testing.T) {
-		w, err := NewWriter(WriterOptions{Results: results, Log: hclog.NewNullLogger()})
+		w, err := New(Options{Results: results, Log: hclog.NewNullLogger()})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -1,4 +1,4 @@
-package journal
+package writer
 
 import (
 	"context"
@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"example.org/unit-runner/runner/journal"
 )
 
 // There are two routes to journald on which its rate limit drops nothing. On
@@ -23,12 +25,12 @@ const (
 
 // paced sends directly, no faster than journald takes entries by default.
 type paced struct {
-	journal *Journal
+	journal *journal.Journal
 	sent    []time.Time // within the last window, oldest first
 	onWait  func(until time.Time)
 }
 
-func (p *paced) send(ctx context.Context, entries []entry, vital bool) error {
+func (p *paced) send(ctx context.Context, entries []journal.Entry, vital bool) error {
 	for i := range entries {
 		for len(p.sent) > 0 && time.Since(p.sent[0]) > limitWindow {
 			p.sent = p.sent[1:]
@@ -43,7 +45,7 @@ func (p *paced) send(ctx context.Context, entries []entry, vital bool) error {
 				return err
 			}
 		}
-		if err := p.journal.send(entries[i : i+1]); err != nil {
+		if err := p.journal.Send(entries[i : i+1]); err != nil {
 			return err
 		}
 		p.sent = append(p.sent, time.Now())
@@ -69,10 +71,10 @@ func newRelay(ctx context.Context, start StartRelay) (*relay, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("socket", err)
 	}
-	journald := os.NewFile(uintptr(socket), socketPath)
+	journald := os.NewFile(uintptr(socket), journal.SocketPath)
 	defer journald.Close()
-	if err := unix.Connect(socket, &unix.SockaddrUnix{Name: socketPath}); err != nil {
-		return nil, &os.PathError{Op: "connect", Path: socketPath, Err: err}
+	if err := unix.Connect(socket, &unix.SockaddrUnix{Name: journal.SocketPath}); err != nil {
+		return nil, &os.PathError{Op: "connect", Path: journal.SocketPath, Err: err}
 	}
 	if err := start(ctx, theirs, journald); err != nil {
 		return nil, err
@@ -84,11 +86,11 @@ func newRelay(ctx context.Context, start StartRelay) (*relay, error) {
 	return &relay{conn.(*net.UnixConn)}, nil
 }
 
-func (r *relay) send(ctx context.Context, entries []entry, vital bool) error {
+func (r *relay) send(ctx context.Context, entries []journal.Entry, vital bool) error {
 	defer context.AfterFunc(ctx, r.close)()
 	if vital {
 		// journald ignores this. Once the relay has read it, it has passed on the rest.
-		entries = append(entries, entry("\n"))
+		entries = append(entries, journal.Entry("\n"))
 	}
 	for _, e := range entries {
 		if _, err := r.conn.Write(e); err != nil {
