@@ -70,7 +70,14 @@ func newRun(t *testing.T, keys, script string) *run {
 		t.Fatal(err)
 	}
 	defer listener.Close()
-	r.Control, err = listener.File()
+	owner, err := net.Dial("unix", listener.Addr().String())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer owner.Close()
+	if _, err = owner.Write(ledger.Control{Op: ledger.OpAssigned}.Encode()); err == nil {
+		r.Control, err = listener.File()
+	}
 	if err = errors.Join(err, filelock.Take(r.Stdin, filelock.Shared)); err != nil {
 		t.Fatal(err)
 	}

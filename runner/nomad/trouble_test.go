@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"example.org/unit-runner/runner/model"
 	"example.org/unit-runner/runner/nomad/wire"
 	"example.org/unit-runner/runner/testenv"
@@ -19,6 +21,7 @@ func TestAStartThatTimedOutLeavesNoJob(t *testing.T) {
 	config := r.start("sh", "exec sleep 600").Config
 	r.newPlugin()
 	r.check(syscall.Kill(r.daemon.PID(), syscall.SIGSTOP))
+	r.check(unix.Waitid(unix.P_PID, r.daemon.PID(), new(unix.Siginfo), unix.WSTOPPED, nil)) // every thread
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
 	_, err := r.driver.StartTask(ctx, &wire.StartRequest{Task: config})
