@@ -27,7 +27,7 @@ func (d *Daemon) startEarly(forecast sched.Effect) {
 	if d.early[id] != nil || d.units[id] != nil {
 		return
 	}
-	life, dismiss := context.WithTimeout(d.ctx, earlyLife)
+	wanted, dismiss := context.WithCancel(d.ctx)
 	e := &earlyUnit{forecast: forecast, offer: make(chan *link), dismiss: dismiss, gone: make(chan struct{})}
 	d.early[id] = e
 	d.workers.Go(func() {
@@ -36,10 +36,12 @@ func (d *Daemon) startEarly(forecast sched.Effect) {
 		d.startSupervisor(u, forecast)
 		select {
 		case e.offer <- &u.link:
-		case <-life.Done():
-			u.unlink()
-			go d.discard(e, u)
+			return
+		case <-wanted.Done():
+		case <-time.After(earlyLife):
 		}
+		u.unlink()
+		go d.discard(e, u)
 	})
 }
 

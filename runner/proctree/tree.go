@@ -43,8 +43,8 @@ func Start(argv []string, attr *syscall.ProcAttr) (*Tree, error) {
 		return nil, err
 	}
 	t := &Tree{}
-	if unix.Waitid(unix.P_ALL, 0, new(unix.Siginfo), unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil) == nil {
-		t.strangers = families()[os.Getpid()]
+	if hasChild(unix.P_ALL, 0) {
+		t.strangers = t.children()
 	}
 	if t.Leader, err = syscall.ForkExec(path, argv, attr); err != nil {
 		return nil, err
@@ -105,7 +105,15 @@ func (t *Tree) Signal(signal syscall.Signal) {
 	}
 }
 
-func (t *Tree) children() []int { return t.withoutStrangers(families()[os.Getpid()]) }
+// children asks the kernel about each process, which costs a tenth of reading its
+// parent from /proc. A thousand supervisors may be doing so at once.
+func (t *Tree) children() []int {
+	return t.withoutStrangers(slices.DeleteFunc(processes(), func(pid int) bool { return !hasChild(unix.P_PID, pid) }))
+}
+
+func hasChild(which, id int) bool {
+	return unix.Waitid(which, id, nil, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil) == nil
+}
 
 func (t *Tree) withoutStrangers(pids []int) []int {
 	return slices.DeleteFunc(pids, func(pid int) bool { return slices.Contains(t.strangers, pid) })
