@@ -4,7 +4,10 @@ import (
 	"bufio"
 	"errors"
 	"io"
+	"os"
 	"slices"
+
+	"golang.org/x/sys/unix"
 
 	"example.org/unit-runner/agentconf"
 	"example.org/unit-runner/runner/model"
@@ -38,10 +41,22 @@ type chunker struct {
 
 // Read hands on what has been parsed before it waits for more.
 func (c *chunker) Read(buffer []byte) (int, error) {
-	if c.flush(); c.stopped {
+	if mayWait(c.in) {
+		c.flush()
+	}
+	if c.stopped {
 		return 0, io.EOF
 	}
 	return c.in.Read(buffer)
+}
+
+func mayWait(in io.Reader) bool {
+	file, ok := in.(*os.File)
+	if !ok {
+		return true
+	}
+	ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(file.Fd()), Events: unix.POLLIN}}, 0)
+	return ready <= 0
 }
 
 func (c *chunker) flush() {

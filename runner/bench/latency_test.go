@@ -76,7 +76,7 @@ func history(b *testing.B) []Row {
 	settle()
 	rows := []Row{{Work: "Warm agents, 2 slots, 500,000 jobs", Ours: rate(jobs/2, fill)}}
 	for _, command := range []string{"status", "show 500000", "list", "logs 500000", "metrics"} {
-		took := medians(21, func() { run(b, d.Command(strings.Fields(command)...)) })[0]
+		took := medians(21, func() { d.Run(strings.Fields(command)...) })[0]
 		rows = append(rows, Row{Work: "`" + strings.Fields(command)[0] + "`, with 1,000,000 jobs in history", Ours: elapsed(took)})
 	}
 	search := medians(rounds, func() {

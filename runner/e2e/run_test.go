@@ -107,3 +107,15 @@ func TestRunOutlivesAHangUpUnderNohup(t *testing.T) {
 	result := wait()
 	equal(t, "result", fmt.Sprint(result.Status, result.Stdout), "0ran x\n")
 }
+
+func TestALastLineWithoutANewlineStillJoinsItsDuplicate(t *testing.T) {
+	t.Parallel()
+	d := private(t, "agents: {a: {command: [echo]}}")
+	d.Write("jobs", "a x\na x")
+	jobs, err := os.Open(d.Dir + "/jobs")
+	equal(t, "open", err, nil)
+	defer jobs.Close()
+	cmd := d.Command("run", "--launcher=process")
+	cmd.Stdin = jobs
+	equal(t, "output", testenv.Capture(t, cmd).Stdout, "x\n")
+}
