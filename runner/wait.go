@@ -112,7 +112,10 @@ func (d *Daemon) wait(c *call, request api.WaitRequest) (news []api.Finished, er
 					d.unsubscribe(s, id)
 				}
 				if request.Chain && finished.Outcome != nil {
-					todo = append(todo, finished.Outcome.Triggered...)
+					for _, id := range finished.Outcome.Triggered {
+						d.subscribe(s, id) // before its turn, or it might be pruned
+						todo = append(todo, id)
+					}
 				}
 			}
 			awaited = len(s.jobs) + len(todo)

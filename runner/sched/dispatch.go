@@ -189,8 +189,7 @@ func (c *Core) start(m move) {
 		effect = c.launchOf(co, p, u.Unit)
 		effect.Args = co.live.args
 		c.afterSave(effect)
-		c.forecast = append(c.forecast, effect)
-		c.lookAhead(m.route)
+		c.foresee(effect, m.route)
 	case max(co.epoch, u.undone) <= c.changes.saved && co.lane.Key != coalesce.Key{}:
 		// The store already holds exactly this cohort, and no run that the unit's
 		// ledger lacks, so after a crash the ledger says the rest. A power cut may

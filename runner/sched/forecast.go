@@ -16,12 +16,15 @@ const (
 // a hint. Such a launch may come with other members, or never, and has no Slot yet.
 func (c *Core) Forecast() []Effect { return c.forecast }
 
-// lookAhead foresees the launches that will follow one on a route.
-func (c *Core) lookAhead(r *route) {
+// foresee adds a launch to the forecast, and those that will follow it on its route.
+func (c *Core) foresee(launch Effect, r *route) {
 	p := r.placement
-	// With a choice of hosts the guess would often be wrong, and a sandbox must
-	// not be set up while the last run may still change what goes into it.
-	if !p.brief || len(r.class.routes) > 1 || len(p.Program.Unit) > 0 {
+	// Setting up or taking down a sandbox can change another run's directories.
+	if len(p.Program.Unit) > 0 {
+		return
+	}
+	c.forecast = append(c.forecast, launch)
+	if !p.brief || len(r.class.routes) > 1 { // with a choice of hosts, the guess would often be wrong
 		return
 	}
 	var ahead []*cohort

@@ -18,7 +18,7 @@ func TestForecast(t *testing.T) {
 		{"brief runs", oneSlot + plain, time.Millisecond, "23 34 45"},
 		{"as many as can run", "hosts: {localhost: {slots: 2}}\n" + plain, time.Millisecond, "345 46 57"},
 		{"long runs", oneSlot + plain, time.Second, "2 3 4"},
-		{"a sandbox", oneSlot + "agents: {a: {command: x, unit: {PrivateTmp: yes}}}", time.Millisecond, "2 3 4"},
+		{"a sandbox", oneSlot + "agents: {a: {command: x, unit: {PrivateTmp: yes}}}", time.Millisecond, "  "},
 		{"a choice of hosts", "hosts: {h: {slots: 1}, i: {slots: 1}}\n" + plain, time.Millisecond, "3 4 5"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
