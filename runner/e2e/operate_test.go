@@ -107,3 +107,14 @@ func TestReload(t *testing.T) {
 	d.Run("wait", waiting)
 	equal(t, "the job that waited", d.Run("logs", waiting), "again x")
 }
+
+func TestCancellingReachesOrphansWhileTheCommandLingers(t *testing.T) {
+	t.Parallel()
+	d := testenv.StartDaemon(t, `agents: {a: {command: [sh, $DIR/command], dir: $DIR, grace: 2m}}`)
+	d.Write("orphan", `trap 'touch told; exit' TERM; echo >started; while :; do sleep 0.02; done`)
+	d.Write("command", `trap : TERM; setsid --fork sh orphan; until [ -e told ]; do sleep 0.02; done; echo after the orphan`)
+	id := d.Run("submit", "a")
+	d.AwaitLines("started", 1)
+	d.Run("cancel", id)
+	testenv.Eventually(t, "the command to outlast its orphan", func() bool { return d.Run("logs", id) == "after the orphan" })
+}

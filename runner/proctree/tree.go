@@ -85,11 +85,15 @@ func (t *Tree) SignalLeader(signal syscall.Signal) {
 
 // Signal sends a signal to each child and its process group, unless that has
 // had it already. Call it again after each Reap, which may bring new orphans.
-func (t *Tree) Signal(signal syscall.Signal) {
+func (t *Tree) Signal(signal syscall.Signal) { t.signal(t.children(), signal) }
+
+// SignalGroup is Signal without the search for orphans.
+func (t *Tree) SignalGroup(signal syscall.Signal) { t.signal(nil, signal) }
+
+func (t *Tree) signal(pids []int, signal syscall.Signal) {
 	if t.sent == nil {
 		t.sent = map[int]syscall.Signal{}
 	}
-	pids := t.children()
 	if !t.Exited {
 		pids = append(pids, t.Leader)
 	}
@@ -106,7 +110,7 @@ func (t *Tree) Signal(signal syscall.Signal) {
 }
 
 // children asks the kernel about each process, which costs a tenth of reading its
-// parent from /proc. A thousand supervisors may be doing so at once.
+// parent from /proc.
 func (t *Tree) children() []int {
 	return t.withoutStrangers(slices.DeleteFunc(processes(), func(pid int) bool { return !hasChild(unix.P_PID, pid) }))
 }

@@ -39,11 +39,15 @@ type supervisor struct {
 	unsent []byte
 	sent   int64
 
-	// Once the tree is being ended: the signal, when SIGKILL follows, and why.
-	ending  syscall.Signal
-	killAt  time.Time
-	verdict *coalesce.Result
+	// Once the tree is being ended: the signal, when orphans get it, when SIGKILL follows, and why.
+	ending           syscall.Signal
+	searchAt, killAt time.Time
+	verdict          *coalesce.Result
 }
+
+// searchDelay puts off the search for orphans, whose cost grows with the machine's
+// processes. Most commands have gone by then, and left none.
+const searchDelay = 250 * time.Millisecond
 
 // start runs the command. If it cannot, it returns the run's result.
 func (s *supervisor) start(argv []string) *coalesce.Result {
@@ -108,8 +112,10 @@ func (s *supervisor) end(verdict *coalesce.Result, signal syscall.Signal, grace 
 		s.verdict = verdict
 	}
 	if s.ending == 0 {
-		s.ending, s.killAt = cmp.Or(signal, syscall.SIGTERM), time.Now().Add(cmp.Or(grace, s.setup.Grace))
-		s.tree.Signal(s.ending)
+		grace = cmp.Or(grace, s.setup.Grace)
+		s.ending, s.searchAt, s.killAt = cmp.Or(signal, syscall.SIGTERM), after(min(grace/4, searchDelay)), time.Now().Add(grace)
+		s.tree.SignalGroup(s.ending)
+		s.reap()
 	}
 }
 
@@ -128,7 +134,7 @@ func (s *supervisor) step(deadline time.Time) {
 	if !s.recorder.flush() {
 		deadline = earliest(deadline, time.Now().Add(diskRetry))
 	}
-	controls, signalled := s.events.wait(polled[:], earliest(deadline, s.killAt))
+	controls, signalled := s.events.wait(polled[:], earliest(deadline, earliest(s.searchAt, s.killAt)))
 
 	for i := range s.pipes {
 		if polled[i].Revents != 0 {
@@ -154,6 +160,9 @@ func (s *supervisor) step(deadline time.Time) {
 			s.onControl(control.Op)
 		}
 	}
+	if passed(s.searchAt) {
+		s.searchAt, signalled = time.Time{}, true
+	}
 	if passed(s.killAt) {
 		s.ending, s.killAt, signalled = syscall.SIGKILL, time.Time{}, true
 	}
@@ -164,7 +173,7 @@ func (s *supervisor) step(deadline time.Time) {
 
 func (s *supervisor) reap() {
 	switch s.tree.Reap(); {
-	case s.tree.Empty:
+	case s.tree.Empty, !s.tree.Exited && !s.searchAt.IsZero():
 	case s.ending != 0:
 		s.tree.Signal(s.ending)
 	case s.tree.Exited:
