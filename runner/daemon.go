@@ -205,8 +205,8 @@ func (d *Daemon) change(event func()) bool {
 	for _, effect := range d.core.Effects() {
 		d.perform(effect)
 	}
-	for _, launch := range d.core.Forecast() {
-		d.startEarly(launch)
+	for _, forecast := range d.core.Forecast() {
+		d.startEarly(forecast)
 	}
 	if due := d.core.Wake(); due != 0 && (d.timerDue == 0 || due < d.timerDue) {
 		d.timerDue = due

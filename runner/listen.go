@@ -99,23 +99,22 @@ func (s *socket) release() {
 	s.lock.Close()
 }
 
-// admit returns the account at the other end of a connection, if it may call.
-func (s *socket) admit(conn net.Conn) (uid uint32, err error) {
+// admit returns the process at the other end of a connection, if it may call.
+func (s *socket) admit(conn net.Conn) (peer *unix.Ucred, err error) {
 	raw, err := conn.(syscall.Conn).SyscallConn()
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	controlErr := raw.Control(func(fd uintptr) {
-		var peer *unix.Ucred
 		if peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err != nil {
 			return
 		}
 		own := uint32(os.Geteuid())
-		if uid = peer.Uid; uid != 0 && uid != own && (own != 0 || peer.Gid != s.group && !slices.Contains(peerGroups(fd), s.group)) {
+		if uid := peer.Uid; uid != 0 && uid != own && (own != 0 || peer.Gid != s.group && !slices.Contains(peerGroups(fd), s.group)) {
 			err = model.Denied.Errorf("account %d may not use this daemon; a root daemon serves the group %s", uid, places.Group)
 		}
 	})
-	return uid, errors.Join(controlErr, err)
+	return peer, errors.Join(controlErr, err)
 }
 
 func peerGroups(fd uintptr) []uint32 {

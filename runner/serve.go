@@ -7,6 +7,8 @@ import (
 	"net"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"example.org/unit-runner/runner/api"
 	"example.org/unit-runner/runner/codec"
 	"example.org/unit-runner/runner/model"
@@ -22,7 +24,7 @@ const (
 type call struct {
 	context.Context // ends when the client hangs up, or the daemon closes
 	conn            net.Conn
-	uid             uint32
+	peer            *unix.Ucred
 	tag             api.Tag
 	request         []byte
 	confirmations   chan struct{}
@@ -62,7 +64,7 @@ func (d *Daemon) serve(conn net.Conn) {
 }
 
 func (d *Daemon) receive(c *call) (err error) {
-	if c.uid, err = d.socket.admit(c.conn); err != nil {
+	if c.peer, err = d.socket.admit(c.conn); err != nil {
 		return err
 	}
 	if err := c.conn.SetReadDeadline(time.Now().Add(requestTimeout)); err != nil {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"os"
 	"slices"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -27,7 +26,7 @@ func (d *Daemon) submit(c *call, orders []api.Order) (admissions []model.Admissi
 		for _, order := range orders {
 			answers, known := d.answered(order)
 			if !known {
-				answers = d.admit(order, c.uid, cmp.Or(d.trouble, noRoom))
+				answers = d.admit(order, c.peer.Uid, cmp.Or(d.trouble, noRoom))
 				for _, answer := range answers {
 					if answer.Error == nil {
 						added = append(added, answer.ID)
@@ -45,22 +44,11 @@ func checkOrder(c *call, order api.Order) error {
 	if size := api.TokenSize(order.Token); size > api.MaxToken {
 		return model.Invalid.Errorf("the token has %d bytes, and the limit is %d", size, api.MaxToken)
 	}
-	// Alone overrides the configuration, which no caller may do.
-	if slices.ContainsFunc(order.Specs, func(spec model.Spec) bool { return spec.Alone }) && !c.fromWithin() {
+	// Alone overrides the configuration, which only a program with the daemon inside it may do.
+	if slices.ContainsFunc(order.Specs, func(spec model.Spec) bool { return spec.Alone }) && int(c.peer.Pid) != os.Getpid() {
 		return model.Denied.Errorf("only the agent's coalesce can give a job a run of its own")
 	}
 	return nil
-}
-
-// fromWithin reports whether the caller is the program that has the daemon inside it.
-func (c *call) fromWithin() (within bool) {
-	if raw, err := c.conn.(syscall.Conn).SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) {
-			peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
-			within = err == nil && int(peer.Pid) == os.Getpid()
-		})
-	}
-	return within
 }
 
 // answered returns what an order was told before, if its token is known.

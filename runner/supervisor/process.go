@@ -3,6 +3,7 @@ package supervisor
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strconv"
@@ -79,9 +80,7 @@ func (s *supervisor) start(argv []string) *coalesce.Result {
 	s.exit = -1
 	s.tree, err = proctree.Start(argv, &syscall.ProcAttr{Env: os.Environ(), Files: files, Sys: &syscall.SysProcAttr{Setpgid: true, PidFD: &s.exit}})
 	if err != nil {
-		result := failed(argv[0], err)
-		result.Errno = coalesce.ErrnoOf(err)
-		return result
+		return new(coalesce.FromExecError(fmt.Errorf("%s: %w", argv[0], err)))
 	}
 	if s.setup.MemoryLimited {
 		preferAsOOMVictim(s.tree.Leader)
