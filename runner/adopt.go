@@ -50,6 +50,10 @@ func (u *unit) reopen(boot string) (err error) {
 	if err := ledger.Check(u.ledger, u.cursor); err != nil && (u.record.Boot == boot || !errors.Is(err, ledger.ErrDamaged)) {
 		return err
 	}
+	// Before its runs are read: a supervisor that sees this begins no further one.
+	if conn, err := net.Dial("unixpacket", u.socket); err == nil {
+		u.conn = conn
+	}
 	var setup ledger.Setup
 	u.reader = ledger.NewReader(u.ledger, ledger.FirstRecord)
 	_ = ledger.Expect(u.reader, ledger.KindSetup, &setup)
@@ -58,7 +62,8 @@ func (u *unit) reopen(boot string) (err error) {
 }
 
 func (u *unit) unsavedRuns() (runs []model.LiveRun) {
-	if u.reader == nil || !u.record.Warm {
+	// Whatever follows the saved runs of a leaving unit is an offer that it gave back.
+	if u.reader == nil || !u.record.Warm || u.record.Leaving != model.Staying {
 		return nil
 	}
 	for u.reader.Reset(u.cursor); ; {
@@ -107,9 +112,6 @@ func (d *Daemon) adoptAll(units []*unit) {
 
 // adopt stays with a unit of the last daemon until it is gone.
 func (d *Daemon) adopt(u *unit) {
-	if conn, err := net.Dial("unixpacket", u.socket); err == nil {
-		u.conn = conn
-	}
 	close(u.connected)
 	for u.record.Warm && d.collectAnswer(u) {
 	}

@@ -20,7 +20,7 @@ const (
 
 // attend reports a unit's runs as they end, and the unit once its lock is free.
 func (d *Daemon) attend(u *unit) {
-	// A warm supervisor sends a byte for each answer. Any supervisor's end of the
+	// A warm supervisor sends a byte when it is left idle. Any supervisor's end of the
 	// connection closes when it exits, so no thread waits on a live unit's lock.
 	for news := make([]byte, 1); u.conn != nil; d.collectAnswer(u) {
 		if _, err := u.conn.Read(news); err != nil {
@@ -83,6 +83,7 @@ func (d *Daemon) sleep(duration time.Duration) (open bool) {
 
 // collectAnswer reports a warm unit's next run, if that has ended.
 func (d *Daemon) collectAnswer(u *unit) (collected bool) {
+	d.inspect(d.recall) // an idle unit takes no offer, so from here its cursor stays
 	entry := u.nextEntry()
 	if entry.Ended == nil {
 		return false

@@ -75,6 +75,7 @@ type Daemon struct {
 	timerDue    model.Time
 	units       map[model.UnitID]*unit
 	early       map[model.UnitID]*earlyUnit
+	offering    map[*unit]bool // the units that have offers, and whether one more may follow
 	subscribers map[model.JobID][]*subscription
 	watchers    map[*store.Seq]bool  // how far each Watch that holds off pruning has come
 	attending   map[model.Waiter]int // counts calls
@@ -85,8 +86,8 @@ type Daemon struct {
 func Start(options Options) (_ *Daemon, err error) {
 	d := &Daemon{
 		options: options, log: options.Log, committer: newCommitter(),
-		attending: map[model.Waiter]int{},
-		units:     map[model.UnitID]*unit{}, early: map[model.UnitID]*earlyUnit{},
+		attending: map[model.Waiter]int{}, offering: map[*unit]bool{},
+		units: map[model.UnitID]*unit{}, early: map[model.UnitID]*earlyUnit{},
 		subscribers: map[model.JobID][]*subscription{}, watchers: map[*store.Seq]bool{},
 	}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
@@ -198,6 +199,7 @@ func (d *Daemon) change(event func()) bool {
 	if d.closed {
 		return false
 	}
+	d.recall()
 	now := model.Now()
 	d.core.Advance(now)
 	event()
@@ -208,6 +210,7 @@ func (d *Daemon) change(event func()) bool {
 	for _, forecast := range d.core.Forecast() {
 		d.startEarly(forecast)
 	}
+	d.offer()
 	if due := d.core.Wake(); due != 0 && (d.timerDue == 0 || due < d.timerDue) {
 		d.timerDue = due
 		d.timer.Reset(due.Sub(now))
@@ -241,6 +244,7 @@ func (d *Daemon) Close(ctx context.Context) error {
 	}
 	for _, u := range d.units {
 		u.hangUp()
+		u.closeOffers()
 	}
 	return errors.Join(err, d.release())
 }

@@ -15,7 +15,7 @@ const startPatience = 5 * time.Second
 // started has begun, or is back in the queue. After a reboot, a run that is in
 // between counts as vanished, and a job with coalesce: none would be lost unrun.
 func (d *Daemon) finishStarts() {
-	d.inspect(d.core.Halt)
+	d.change(d.core.Halt)
 	for deadline := time.Now().Add(startPatience); d.isStarting() && time.Now().Before(deadline); {
 		time.Sleep(5 * time.Millisecond)
 	}

@@ -31,6 +31,7 @@ type unit struct {
 	// From setupEnd to punched, the ledger has been saved and its space given back.
 	punched int64
 	scratch []byte
+	offers  *ledger.Offers // nil until its first
 }
 
 // link is what comes of starting or finding a supervisor. Its files may be nil.
@@ -119,6 +120,7 @@ func (d *Daemon) forgetUnits(batch *model.Batch) (tidy []func()) {
 	for _, id := range batch.GoneUnits {
 		if u := d.units[id]; u != nil {
 			delete(d.units, id)
+			u.closeOffers()
 			tidy = append(tidy, u.remove)
 		}
 	}

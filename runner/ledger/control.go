@@ -16,11 +16,12 @@ const (
 	OpRetire                 // leave after the run in hand
 	OpStop                   // end the process tree: Signal, and SIGKILL after Grace
 	OpSignal                 // pass Signal to the command
+	OpOffers                 // the packet carries a pipe of Offers
 )
 
 // Control is one packet on a supervisor's socket. The first connection is its
-// daemon's. A warm supervisor sends a byte there for each run that it has
-// answered. A supervisor with no run in hand leaves when that connection ends.
+// daemon's. A warm supervisor sends a byte there when an answer has left it
+// idle. A supervisor with no run in hand leaves when that connection ends.
 type Control struct {
 	Op     Op
 	Signal syscall.Signal // 0 for SIGTERM

@@ -7,7 +7,8 @@
 //	supervisor  Begun, Stdout and Stderr..., Ended
 //
 // The supervisor reads an Assigned only once the daemon has sent OpAssigned.
-// For a warm unit, everything from Assigned on repeats. Begun is written before
+// For a warm unit, everything from Assigned on repeats, and the supervisor writes
+// the Assigned of a run that it takes from its Offers. Begun is written before
 // the command hears of the run, so a free lock without it means that the run
 // never began. Nothing is synced: after a reboot, only an Ended counts.
 package ledger

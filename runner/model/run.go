@@ -69,6 +69,9 @@ type Usage struct {
 	Items int64 `cbor:"3,keyasint,omitempty"`
 }
 
+// MaxInline keeps most runs from needing a file, and a sync, of their own.
+const MaxInline = 8 << 10
+
 // Output is a run's stdout and stderr, as ledger records.
 type Output struct {
 	Size      int64 `cbor:"1,keyasint,omitempty"` // bytes that the command wrote and we kept

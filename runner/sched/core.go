@@ -7,6 +7,7 @@
 //  3. Flush returns the changes to save; Saved reports that they are on disk.
 //  4. Effects returns what to do now. An effect is held back until the changes
 //     that it depends on are saved.
+//  5. Offers returns what warm units may start by themselves, until the next event.
 //
 // No event costs a scan of the backlog, except Reload and a step of the clock.
 package sched
@@ -47,6 +48,8 @@ type Core struct {
 
 	units     map[model.UnitID]*unit
 	idle      []*unit // warm units without a run, longest idle first
+	reused    []*unit // warm units that have lately been given a run
+	offered   int     // runs that are yet to be recalled
 	slotTaken []bool
 	turn      uint64 // counts starts, to serve agents in turn
 	halted    bool
@@ -98,7 +101,7 @@ func New(config *agentconf.Config, from model.Snapshot, now model.Time, options 
 
 // Advance sets the time. If the clock was set back, waits keep their length.
 func (c *Core) Advance(now model.Time) {
-	if step := now.Sub(c.now); step < -time.Second {
+	if step := now.Sub(c.now); step < -time.Second && c.offered == 0 {
 		c.now = now
 		c.shiftWaits(step)
 	}

@@ -116,8 +116,12 @@ func (c *Core) moveOn(r *route) (m move, ok bool) {
 	default:
 		return m, false
 	}
-	m.cohort = cl.ready.first(func(co *cohort) bool { return c.table.Blocker(co.lane, p.Host) != nil })
-	return m, m.cohort != nil
+	for m.cohort = range cl.ready.inOrder() {
+		if c.table.Blocker(m.cohort.lane, p.Host) == nil {
+			return m, true
+		}
+	}
+	return m, false
 }
 
 // obstacle is what keeps a placement from taking a run.
@@ -161,8 +165,8 @@ func (c *Core) pauseOf(p *placement) (model.Scope, bool) {
 	return model.Scope{}, false
 }
 
-func (c *Core) start(m move) {
-	co, p := m.cohort, m.route.placement
+// admit takes a cohort from the queue, and closes it to new jobs.
+func (c *Core) admit(co *cohort, p *placement) {
 	co.dequeue()
 	c.table.Start(co.lane, p.Host, co)
 	c.turn++
@@ -171,11 +175,17 @@ func (c *Core) start(m move) {
 	for _, j := range members {
 		account.start(j)
 	}
+}
 
+func (c *Core) start(m move) {
+	co, p := m.cohort, m.route.placement
+	c.admit(co, p)
 	var u *unit
 	if m.way == reuse {
 		u = p.idle[len(p.idle)-1] // the warmest, so that spare ones time out
-		c.setIdle(u, false)
+		if c.setIdle(u, false); !u.listed {
+			u.listed, c.reused = true, append(c.reused, u)
+		}
 	} else {
 		u = c.newUnit(p.record(), co.id, p.agent.Name)
 		u.host, u.share, u.placement = p.host, p.share, p
@@ -190,15 +200,19 @@ func (c *Core) start(m move) {
 		effect.Args = co.live.args
 		c.afterSave(effect)
 		c.foresee(effect, m.route)
-	case max(co.epoch, u.undone) <= c.changes.saved && co.lane.Key != coalesce.Key{}:
-		// The store already holds exactly this cohort, and no run that the unit's
-		// ledger lacks, so after a crash the ledger says the rest. A power cut may
-		// take the ledger too, and the run is then repeated, which is safe for a
-		// job that has a key.
+	case c.startsUnsaved(co, u):
 		c.atOnce(effect)
 	default:
 		c.afterSave(effect)
 	}
+}
+
+// startsUnsaved reports whether a warm unit may begin a cohort before that is saved.
+// The store must already hold exactly this cohort, and no run that the unit's ledger
+// lacks, so that after a crash the ledger says the rest. A power cut may take the
+// ledger too, and the run is then repeated, which is safe for a job that has a key.
+func (c *Core) startsUnsaved(co *cohort, u *unit) bool {
+	return max(co.epoch, u.undone) <= c.changes.saved && co.lane.Key != coalesce.Key{}
 }
 
 func (c *Core) launchOf(co *cohort, p *placement, record model.Unit) Effect {

@@ -219,7 +219,7 @@ func (c *Core) afterWarmRun(u *unit, report Report) {
 		// A turn of ten times the start-up keeps the cost of switching near a tenth.
 		u.turnEnds = c.now.Add(min(max(10*c.now.Sub(u.launched), time.Second), time.Minute))
 	}
-	c.setIdle(u, true)
+	c.setIdle(u, len(u.runs) == 0)
 }
 
 func (c *Core) finish(j *job, outcome *model.Outcome) {

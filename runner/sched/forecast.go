@@ -1,9 +1,6 @@
 package sched
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
 const (
 	// A run is brief if starting its unit is a good part of its time.
@@ -27,13 +24,15 @@ func (c *Core) foresee(launch Effect, r *route) {
 	if !p.brief || len(r.class.routes) > 1 { // with a choice of hosts, the guess would often be wrong
 		return
 	}
-	var ahead []*cohort
-	for len(ahead) < min(p.own.max, p.host.Slots, maxLookAhead) {
-		co := r.class.ready.first(func(co *cohort) bool { return slices.Contains(ahead, co) || c.table.Blocker(co.lane, p.Host) != nil })
-		if co == nil {
+	left := min(p.own.max, p.host.Slots, maxLookAhead)
+	for co := range r.class.ready.inOrder() {
+		if c.table.Blocker(co.lane, p.Host) != nil {
+			continue
+		}
+		if left--; left < 0 {
 			return
 		}
-		if ahead = append(ahead, co); !co.foreseen {
+		if !co.foreseen {
 			co.foreseen = true
 			c.forecast = append(c.forecast, c.launchOf(co, p, c.nameUnit(p.record(), co.id, p.agent.Name)))
 		}

@@ -1,6 +1,11 @@
 package sched
 
-import "container/heap"
+import (
+	"container/heap"
+	"iter"
+	"slices"
+	"sort"
+)
 
 // queue is a heap of cohorts. A cohort is in at most one queue.
 type queue struct {
@@ -46,25 +51,25 @@ func (co *cohort) dequeue() {
 	}
 }
 
-// first returns the foremost cohort that is not blocked. It looks only at the
-// blocked cohorts ahead of that one, and at their children in the heap.
-func (q *queue) first(blocked func(*cohort) bool) *cohort {
-	var search func(i int) int
-	search = func(i int) int {
-		if i >= len(q.cohorts) {
-			return -1
+// inOrder yields the cohorts, foremost first. It looks only at those that it
+// yields, and at their children in the heap.
+func (q *queue) inOrder() iter.Seq[*cohort] {
+	return func(yield func(*cohort) bool) {
+		if len(q.cohorts) == 0 || !yield(q.cohorts[0]) {
+			return
 		}
-		if !blocked(q.cohorts[i]) {
-			return i
+		var next []int // the foremost last
+		for at := 0; ; {
+			for child := 2*at + 1; child < min(2*at+3, len(q.cohorts)); child++ {
+				place := sort.Search(len(next), func(i int) bool { return q.Less(next[i], child) })
+				next = slices.Insert(next, place, child)
+			}
+			if len(next) == 0 {
+				return
+			}
+			if at, next = next[len(next)-1], next[:len(next)-1]; !yield(q.cohorts[at]) {
+				return
+			}
 		}
-		left, right := search(2*i+1), search(2*i+2)
-		if left < 0 || right >= 0 && q.Less(right, left) {
-			return right
-		}
-		return left
 	}
-	if i := search(0); i >= 0 {
-		return q.cohorts[i]
-	}
-	return nil
 }

@@ -37,7 +37,7 @@ func TestSimulation(t *testing.T) {
 		return
 	}
 	for _, event := range []string{
-		"eager assign", "unsaved run", "forgotten run", "reused id", "retracted", "recovery", "triggered", "urgent slot", "shared run",
+		"eager assign", "offer taken", "offer given back", "unsaved run", "forgotten run", "reused id", "retracted", "recovery", "triggered", "urgent slot", "shared run",
 		"exited", "signaled", "lost", "cancelled", "dependency-failed", "exec-failed", "settled",
 	} {
 		if seen[event] == 0 {

@@ -57,7 +57,7 @@ func (s *sim) startDaemon() {
 	}
 	for i := range snapshot.Units {
 		unit := &snapshot.Units[i]
-		if p := s.process(unit.ID); p != nil {
+		if p := s.process(unit.ID); p != nil && unit.Leaving == model.Staying {
 			for _, x := range p.ledger[min(int(unit.Cursor), len(p.ledger)):] {
 				if !slices.ContainsFunc(unit.Runs, func(run model.LiveRun) bool { return run.ID == x.run }) {
 					unit.Runs = append(unit.Runs, model.LiveRun{ID: x.run, Started: s.now, Unsaved: true})
@@ -89,11 +89,16 @@ func (s *sim) crash() {
 	s.interruptCommit()
 	s.logf("the daemon crashes")
 	for _, p := range s.machine {
-		p.retiring = true
 		if x := p.current; x != nil && !x.begun && s.oneIn(2) { // it had not heard of the run
 			s.logf("run %d never reaches unit %d", x.run, p.ID)
-			p.die()
+			if p.die(); p.taken > 0 { // or it records an offer, and gives it back, only under the next daemon
+				s.seen["offer given back"]++
+				delete(s.executions, x.run)
+				p.ledger = p.ledger[:len(p.ledger)-1]
+				defer func() { p.ledger = append(p.ledger, x) }()
+			}
 		}
+		p.retiring, p.offers, p.taken = true, nil, 0
 	}
 	clear(s.unsaved)
 	if s.oneIn(6) {
@@ -105,11 +110,16 @@ func (s *sim) crash() {
 // event is one turn under the daemon's lock.
 func (s *sim) event(do func()) {
 	d := s.daemon
+	s.recall()
 	d.core.Advance(s.now)
 	do()
 	d.core.Dispatch()
 	for _, effect := range d.core.Effects() {
 		s.carryOut(effect)
+	}
+	for _, offer := range d.core.Offers(3) {
+		p := s.process(offer.Unit)
+		p.offers = append(p.offers, offer)
 	}
 	for len(d.replies) > 0 && d.replies[0].epoch <= d.saved {
 		d.replies[0].send()
@@ -119,6 +129,18 @@ func (s *sim) event(do func()) {
 		d.configs = d.configs[len(d.configs)-1:]
 	}
 	s.checkQueue()
+}
+
+func (s *sim) recall() {
+	for _, p := range filter(s.machine, func(p *process) bool { return len(p.offers) > 0 }) {
+		f := s.daemon.follower(p.ID)
+		s.daemon.core.Recalled(p.ID, p.taken)
+		for _, offer := range p.offers[:p.taken] {
+			s.daemon.core.RunEnded(p.ID, f.runs[0], s.readLedger(p, f.runs[0], false))
+			f.runs = append(f.runs[1:], offer.Run)
+		}
+		p.offers, p.taken = nil, 0
+	}
 }
 
 func (s *sim) carryOut(e sched.Effect) {
@@ -218,6 +240,10 @@ func (s *sim) collect() {
 		return
 	}
 	f := pick(s, among...)
+	if p := s.process(f.unit.ID); p != nil && p.taken > 0 {
+		s.event(func() {})
+		return
+	}
 	p, rebooted := s.process(f.unit.ID), f.unit.Boot != fmt.Sprint(s.boot)
 	if len(f.runs) == 0 {
 		crashed := f.unit.Warm && (rebooted || p != nil && p.crashed)

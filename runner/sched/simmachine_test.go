@@ -76,6 +76,8 @@ type process struct {
 	current   *execution   // in hand
 	alive     bool
 	placement *agentconf.Placement
+	offers    []sched.Offer
+	taken     int
 
 	retiring, stopping, crashed bool
 	launchFault                 sched.Fate // why it never began, if it did not
@@ -163,6 +165,13 @@ func (s *sim) end(p *process, result coalesce.Result) {
 	}
 	if p.Recovers != "" && result.Success() {
 		delete(s.damaged, p.Recovers)
+	}
+	if p.taken < len(p.offers) && !p.retiring && !p.stopping && !s.oneIn(10) {
+		offer := p.offers[p.taken]
+		s.logf("unit %d takes run %d", p.ID, offer.Run)
+		s.seen["offer taken"]++
+		p.current = s.handOut(p, sched.Effect{Action: sched.Assign, Unit: p.ID, Run: offer.Run, Args: offer.Args})
+		p.ledger, p.taken = append(p.ledger, p.current), p.taken+1
 	}
 }
 

@@ -47,7 +47,7 @@ func (s *sim) reconfigure() {
 			keys = append(keys, "hosts: "+pick(s, simHosts...))
 		}
 		if s.warmth && name == "c" {
-			keys = []string{"command: work, protocol: line, max: 1", "coalesce: " + pick(s, "args", "args", "args", "agent", "none")}
+			keys = []string{"command: work, protocol: line", pick(s, "max: 1", "max: 1", "max: 2"), "coalesce: " + pick(s, "args", "args", "args", "agent", "none")}
 		}
 		fmt.Fprintf(&yaml, "  %s: {%s}\n", name, strings.Join(keys, ", "))
 		later = append(later, name)

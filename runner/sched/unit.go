@@ -22,6 +22,8 @@ type unit struct {
 	idleSince  model.Time // 0 unless it is in the idle lists
 	turnEnds   model.Time // until then, work of its own comes before eviction
 	evictedFor *class
+	listed     bool // in Core.reused
+	offers     offering
 }
 
 func (u *unit) record() model.Unit {

@@ -14,9 +14,6 @@ import (
 	"example.org/unit-runner/runner/model"
 )
 
-// maxInline keeps most runs from needing a file, and a sync, of their own.
-const maxInline = 8 << 10
-
 func (s *Store) outputPath(run model.RunID) string {
 	return filepath.Join(s.dir, "output", fmt.Sprint(run))
 }
@@ -24,7 +21,7 @@ func (s *Store) outputPath(run model.RunID) string {
 // SaveOutput takes a run's output records, and returns what its Run must hold.
 // Any goroutine may call it, and may do so again after a crash.
 func (s *Store) SaveOutput(run model.RunID, records *io.SectionReader) (output model.Output, err error) {
-	if records.Size() <= maxInline {
+	if records.Size() <= model.MaxInline {
 		output.Inline = make([]byte, records.Size())
 		_, err = io.ReadFull(records, output.Inline)
 		return output, err

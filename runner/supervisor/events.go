@@ -17,10 +17,12 @@ import (
 // events waits for signals, control packets and the command's pipes on one
 // thread, so that a warm agent's job costs no hand-over between threads.
 type events struct {
-	listener int
-	peers    []int
-	owner    int // the first peer, once it is accepted
-	signals  int // an eventfd that is written for each signal
+	listener  int
+	peers     []int
+	owner     int  // the first peer, once it is accepted
+	succeeded bool // there has been a second
+	offers    ledger.Taker
+	signals   int // an eventfd that is written for each signal
 	// terminated is set by SIGTERM and its like.
 	terminated atomic.Bool
 	polled     []unix.PollFd
@@ -95,7 +97,7 @@ func (e *events) awaitFirstRun() bool {
 func (e *events) accept() {
 	if peer, _, err := unix.Accept4(e.listener, unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK); err == nil {
 		e.peers = append(e.peers, peer)
-		if e.owner == 0 {
+		if e.succeeded = e.owner != 0; !e.succeeded {
 			e.owner = peer
 		}
 	}
@@ -103,7 +105,11 @@ func (e *events) accept() {
 
 func (e *events) receive(peer int) ledger.Control {
 	var packet [ledger.ControlSize]byte
-	n, err := unix.Read(peer, packet[:])
+	rights := make([]byte, unix.CmsgSpace(4))
+	n, size, _, _, err := unix.Recvmsg(peer, packet[:], rights, unix.MSG_CMSG_CLOEXEC)
+	if size > 0 {
+		e.keepOffers(rights[:size])
+	}
 	if n > 0 || errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR) {
 		return ledger.DecodeControl(packet[:max(n, 0)])
 	}
@@ -114,6 +120,24 @@ func (e *events) receive(peer int) ledger.Control {
 		return ledger.Control{Op: ledger.OpRetire}
 	}
 	return ledger.Control{}
+}
+
+func (e *events) keepOffers(rights []byte) {
+	if header, data, _, err := unix.ParseOneSocketControlMessage(rights); err == nil {
+		if fds, _ := unix.ParseUnixRights(&unix.SocketControlMessage{Header: header, Data: data}); len(fds) == 1 {
+			e.offers.Pipe = fds[0]
+		}
+	}
+}
+
+// ownerRules reports whether the first daemon is still the only one. Any later one
+// connects before it reads the ledger, and so will see all that is in it now.
+func (e *events) ownerRules() bool {
+	for polled := []unix.PollFd{{Fd: int32(e.listener), Events: unix.POLLIN}, {Fd: int32(e.owner)}}; ; {
+		if ready, err := unix.Ppoll(polled, &unix.Timespec{}, nil); !errors.Is(err, unix.EINTR) {
+			return err == nil && ready == 0 && e.owner > 0 && !e.succeeded
+		}
+	}
 }
 
 // tellOwner sends the daemon of a warm unit one byte.

@@ -25,6 +25,7 @@ const (
 // is room, and the command waits once maxPending bytes are held.
 type recorder struct {
 	offset    int64
+	outputAt  int64 // where the run's output starts
 	pending   []byte
 	room      int64 // of max_output
 	truncated bool
@@ -32,11 +33,12 @@ type recorder struct {
 	journal   journalCopy
 }
 
-// begin marks the run as begun; offset is the end of its Assigned record.
+// begin marks the run as begun. Its Assigned record ends at offset, or is pending.
 func (r *recorder) begin(offset, maxOutput int64) {
 	r.offset, r.room, r.truncated = offset, maxOutput, false
 	r.pending = ledger.Append(r.pending, ledger.KindBegun, &ledger.Begun{At: model.Now()})
 	r.mustFlush()
+	r.outputAt = r.offset
 }
 
 // keep records output, and returns the part that max_output had room for.

@@ -117,17 +117,43 @@ func (w *warm) advance() {
 func (w *warm) finishRun(result coalesce.Result) {
 	w.recorder.end(result, model.Usage{Items: w.items})
 	w.phase, w.deadline, w.silentAt = idle, time.Time{}, time.Time{}
-	w.events.tellOwner()
+	if !result.Success() || !w.takeOffer() {
+		w.events.tellOwner()
+	}
+}
+
+// takeOffer starts the next run that the daemon has offered, if there is one.
+func (w *warm) takeOffer() (taken bool) {
+	r := &w.recorder
+	if w.events.offers.Pipe == 0 || r.offset-r.outputAt > model.MaxInline || !w.willing() {
+		return false
+	}
+	var record []byte
+	if w.run, record, w.fault = w.events.offers.Take(); record == nil || w.fault != nil {
+		return false
+	}
+	r.pending = append(r.pending, record...)
+	if r.begin(r.offset, w.setup.MaxOutput); w.events.ownerRules() {
+		w.handOver()
+	} else { // the next daemon may have read the ledger already, and takes the run for waiting
+		r.unread, w.retiring = true, true
+		r.end(coalesce.Result{}, model.Usage{})
+	}
+	return true
+}
+
+// willing reports whether an idle unit can take a run.
+func (w *warm) willing() bool {
+	w.retiring = w.retiring || w.tree.Exited || w.pipes[stdout] < 0
+	return !w.retiring && w.ending == 0
 }
 
 func (w *warm) control(op ledger.Op) {
 	switch {
 	case op == ledger.OpRetire:
 		w.retiring = true
-	case op == ledger.OpAssigned && w.phase == idle && !w.retiring && w.ending == 0:
-		// A process that has left must not take the blame for a job it never saw.
-		if w.reap(); w.tree.Exited || w.pipes[stdout] < 0 {
-			w.retiring = true
+	case op == ledger.OpAssigned && w.phase == idle:
+		if w.reap(); !w.willing() {
 			return
 		}
 		if w.run, w.fault = w.readRun(w.recorder.offset); w.fault == nil {

@@ -228,3 +228,49 @@ func TestProcessLeavesWithItsDaemon(t *testing.T) {
 	d.Run("wait", id)
 	d.expectEvents("idle up", "busy up", "idle down", "busy down")
 }
+
+// backlog queues brief jobs that note their numbers, with others in some places.
+func (d daemon) backlog(count int, others map[int]string) {
+	d.t.Helper()
+	var lines strings.Builder
+	for n := 1; n <= count; n++ {
+		fmt.Fprintf(&lines, "a 'echo %d >>done; %s'\n", n, others[n])
+	}
+	equal(d.t, "submit", d.Feed(lines.String(), "submit", "--stdin").Status, 0)
+}
+
+// Behind a backlog a unit is offered its next runs, which must go on waiting like any other.
+func TestJobsBehindALongOneStillWait(t *testing.T) {
+	t.Parallel()
+	d := start(t, 1, "a")
+	d.backlog(60, map[int]string{50: "hold go"})
+	d.AwaitLines("go.held", 1)
+	d.Run("wait", "49")
+	equal(t, "state", d.Show("51").State, "waiting")
+	equal(t, "a duplicate joins", strings.Contains(d.Run("submit", "--json", "a", "echo 51 >>done; "), `"joined":true`), true)
+	d.Run("cancel", "52")
+	d.Run("pause")
+	d.Write("go", "")
+	d.Run("wait", "50")
+	equal(t, "done while paused", len(d.AwaitLines("done", 50)), 50)
+	d.Run("submit", "--priority", "1", "a", "echo first >>done")
+	d.Run("resume")
+	d.Run("wait", "60")
+	equal(t, "the rest", strings.Join(d.AwaitLines("done", 60)[49:], " "), "50 first 51 53 54 55 56 57 58 59 60")
+}
+
+func TestOddJobsInABacklog(t *testing.T) {
+	t.Parallel()
+	d := start(t, 2, "a")
+	d.backlog(400, map[int]string{
+		50: "hold go", 100: "exit 3", 150: "echo OK; exit", 200: "seq 20000", 250: "echo out; echo err >&2", 300: ": " + strings.Repeat("long", 200),
+	})
+	d.AwaitLines("done", 400) // the held job holds up no other
+	d.Write("go", "")
+	d.Try("wait", "--all")
+	equal(t, "status", d.Try("wait", "100").Status, 3)
+	equal(t, "executions", len(d.AwaitLines("done", 400)), 400)
+	equal(t, "failures", strings.Count(d.Run("list", "--json", "--state", "failed"), `"id"`), 1)
+	equal(t, "large output", strings.Count(d.Run("logs", "200"), "\n"), 19999)
+	equal(t, "small output", d.Try("logs", "250"), testenv.Result{Stdout: "out\n", Stderr: "err\n"})
+}

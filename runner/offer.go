@@ -1,0 +1,74 @@
+package runner
+
+import (
+	"net"
+
+	"golang.org/x/sys/unix"
+
+	"example.org/unit-runner/runner/ledger"
+	"example.org/unit-runner/runner/model"
+)
+
+// offer lets warm units go from one brief run to the next without waking the daemon.
+// It holds the mutex, and recall must come before the core's next event.
+func (d *Daemon) offer() {
+	now := model.Now()
+	for _, offer := range d.core.Offers(ledger.MaxOffers) {
+		u := d.units[offer.Unit]
+		open, known := d.offering[u]
+		if !known {
+			open = u.openOffers()
+		}
+		d.offering[u] = open && u.offers.Add(&ledger.Assigned{Run: offer.Run, At: now, Args: offer.Args})
+	}
+	for u := range d.offering {
+		if u.offers != nil {
+			u.offers.Post()
+		}
+	}
+}
+
+// openOffers sends the supervisor its pipe. One that never gets it takes no offer.
+func (u *unit) openOffers() bool {
+	if conn, connected := u.conn.(*net.UnixConn); connected && u.offers == nil {
+		var err error
+		if u.offers, err = ledger.NewOffers(); err == nil {
+			_, _, _ = conn.WriteMsgUnix(ledger.Control{Op: ledger.OpOffers}.Encode(), unix.UnixRights(u.offers.Out), nil)
+		}
+	}
+	return u.offers != nil
+}
+
+func (u *unit) closeOffers() {
+	if u.offers != nil {
+		u.offers.Close()
+		u.offers = nil
+	}
+}
+
+// recall takes back every offer, and tells the core what came of those that were taken.
+func (d *Daemon) recall() {
+	for u := range d.offering {
+		delete(d.offering, u)
+		taken := 0
+		if u.offers != nil {
+			taken = u.offers.Recall()
+		}
+		if d.core.Recalled(u.record.ID, taken); taken > 0 {
+			d.collectBrief(u, taken)
+		}
+	}
+}
+
+// collectBrief reports the runs after which a unit took an offer. It takes one only
+// after a success whose output needs no file, so this waits for no disk.
+func (d *Daemon) collectBrief(u *unit, runs int) {
+	u.reader.Reset(u.cursor)
+	for range runs {
+		entry, _ := u.reader.NextEntry()
+		if entry.Ended == nil || !entry.Ended.Result.Success() || entry.OutputEnd-entry.OutputStart > model.MaxInline {
+			return
+		}
+		u.report(d.core, entry.Assigned.Run, d.reportOf(u, entry))
+	}
+}
