@@ -3,6 +3,7 @@ package agentconf
 import (
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
 const blanks = " \t"
@@ -91,7 +92,7 @@ func splitLine(line string) (splitter, error) {
 func (s *splitter) readWord() error {
 	s.expands = s.expands || s.rest[0] == '~'
 	word := s.readPlain()
-	if s.pasted == "" && (strings.Contains(word, "\u00a0") || strings.IndexAny(word, "–—‘’“”") == 0) {
+	if first, _ := utf8.DecodeRuneInString(word); s.pasted == "" && (strings.Contains(word, "\u00a0") || strings.ContainsRune("–—‘’“”", first)) {
 		s.pasted = word
 	}
 	if s.atWordEnd() { // the usual case, which needs no copy

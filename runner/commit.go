@@ -33,6 +33,7 @@ type committer struct {
 	unsaved    []*model.Batch
 	trouble    *model.Error
 	savingFrom time.Time // zero between commits
+	trimmer    trimmer
 }
 
 // saveWaiter is a caller that waits for an epoch to be on disk.
@@ -154,6 +155,7 @@ func (d *Daemon) commit() error {
 		for _, batch := range batches {
 			tidy = append(tidy, d.forgetUnits(batch)...)
 			d.commitSucceeded(batch)
+			d.trimmer.note(len(batch.Jobs), d.core.Unfinished())
 		}
 		d.savingFrom = time.Time{}
 		close(d.progress)

@@ -62,7 +62,7 @@ func mayWait(in io.Reader) bool {
 func (c *chunker) flush() {
 	if len(c.next.lines) > 0 || c.next.barrier != nil || c.next.err != nil {
 		c.stopped = c.stopped || !c.emit(c.next)
-		c.next = chunk{}
+		c.next = chunk{lines: make([]Line, 0, len(c.next.lines))}
 	}
 }
 

@@ -12,6 +12,9 @@ import (
 
 // Escape spells out whatever a terminal would interpret or hide, as \n or \xe9.
 func Escape(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return text
+	}
 	var out strings.Builder
 	for text != "" {
 		r, size := utf8.DecodeRuneInString(text)

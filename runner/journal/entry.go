@@ -50,7 +50,7 @@ func (e Entry) number(name string, value int64) Entry {
 }
 
 func (j *Journal) begin(n model.Notice, priority int64, message string) Entry {
-	e := make(Entry, 0, 512).
+	e := make(Entry, 0, 768).
 		text("MESSAGE", display.Escape(message)).text("MESSAGE_ID", MessageIDs[n.Event]).
 		number("PRIORITY", priority).text("SYSLOG_IDENTIFIER", "runner").
 		text("RUNNER_EVENT", n.Event.String()).text("RUNNER_AGENT", n.Agent).text("RUNNER_HOST", n.Host).
@@ -67,7 +67,11 @@ func (e Entry) withJobs(jobs []model.JobID) (entries []Entry) {
 		return []Entry{e}
 	}
 	for some := range slices.Chunk(jobs, maxJobs) {
-		next := slices.Clip(e)
+		next := e
+		if len(entries) > 0 {
+			next = slices.Clip(e)
+		}
+		next = slices.Grow(next, len(some)*len("RUNNER_JOB=12345678\n"))
 		for _, id := range some {
 			next = next.number("RUNNER_JOB", int64(id))
 		}

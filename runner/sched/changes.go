@@ -136,8 +136,12 @@ func (c *Core) Flush() *model.Batch {
 		batch.Tallies = append(batch.Tallies, a.Tally)
 	}
 	*pending = changes{epoch: pending.epoch + 1, saved: pending.saved, effects: pending.effects}
+	pending.batch.Notices, pending.batch.Runs = roomLike(batch.Notices), roomLike(batch.Runs)
 	return &batch
 }
+
+// roomLike returns an empty list with room for about as much, since a busy queue's batches are alike.
+func roomLike[T any](last []T) []T { return make([]T, 0, min(len(last)+len(last)/4, 1024)) }
 
 // Saved reports that a batch is on disk. The core then forgets its finished jobs.
 func (c *Core) Saved(batch *model.Batch) {

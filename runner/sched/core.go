@@ -49,7 +49,8 @@ type Core struct {
 	units     map[model.UnitID]*unit
 	idle      []*unit // warm units without a run, longest idle first
 	reused    []*unit // warm units that have lately been given a run
-	offered   int     // runs that are yet to be recalled
+	offers    []Offer
+	offered   int // runs that are yet to be recalled
 	slotTaken []bool
 	turn      uint64 // counts starts, to serve agents in turn
 	halted    bool

@@ -30,7 +30,10 @@ type offering struct {
 // Offers returns, in order, the runs that Dispatch would give to busy warm units if
 // nothing happened but their answers, and at most most for each. Their jobs go on
 // waiting. Before the next event, the caller takes the offers back, and tells Recalled.
-func (c *Core) Offers(most int) (offers []Offer) {
+// The list is valid until the next call.
+func (c *Core) Offers(most int) []Offer {
+	clear(c.offers)
+	c.offers = c.offers[:0]
 	c.reused = slices.DeleteFunc(c.reused, func(u *unit) bool {
 		u.listed = len(u.runs) == 1 && u.Leaving == model.Staying && (u.offers.took || c.now < u.runs[0].live.started.Add(offerLife))
 		return !u.listed
@@ -46,12 +49,12 @@ func (c *Core) Offers(most int) (offers []Offer) {
 		u.offers.took = false
 	}
 	for _, cl := range classes {
-		offers = c.deal(offers, cl, takers[cl], most)
+		c.deal(cl, takers[cl], most)
 	}
-	if len(offers) > 0 {
+	if len(c.offers) > 0 {
 		c.wakeAt(c.now.Add(offerLife))
 	}
-	return offers
+	return c.offers
 }
 
 // soleClass returns the class from which a unit's next run is sure to come, or nil.
@@ -84,7 +87,7 @@ func (c *Core) awaited(co *cohort) bool {
 }
 
 // deal offers the front of a class to its units in turn.
-func (c *Core) deal(offers []Offer, cl *class, units []*unit, most int) []Offer {
+func (c *Core) deal(cl *class, units []*unit, most int) {
 	turn := 0
 	for co := range cl.ready.inOrder() {
 		u := units[turn]
@@ -93,7 +96,7 @@ func (c *Core) deal(offers []Offer, cl *class, units []*unit, most int) []Offer 
 		}
 		c.offered++
 		u.offers.cohorts = append(u.offers.cohorts, co)
-		offers = append(offers, Offer{Unit: u.ID, Run: co.id, Args: co.argsFor(u.Coalesce)})
+		c.offers = append(c.offers, Offer{Unit: u.ID, Run: co.id, Args: co.argsFor(u.Coalesce)})
 		if len(u.offers.cohorts) < min(max(u.offers.wanted, minOffers), most) {
 			turn++
 		} else if units = slices.Delete(units, turn, turn+1); len(units) == 0 {
@@ -101,7 +104,6 @@ func (c *Core) deal(offers []Offer, cl *class, units []*unit, most int) []Offer 
 		}
 		turn %= len(units)
 	}
-	return offers
 }
 
 // Recalled reports how many of its offers a unit took. As many runs have then

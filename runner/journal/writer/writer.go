@@ -55,8 +55,8 @@ type Writer struct {
 	abort               context.CancelFunc
 
 	mutex   sync.Mutex
-	notices []model.Notice
-	noticed int // jobs in notices
+	notices [][]model.Notice // by batch
+	noticed int              // jobs in notices
 }
 
 // New starts with the results that the last daemon left unwritten.
@@ -89,10 +89,12 @@ func (w *Writer) Saved(batches []*model.Batch) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	for _, batch := range batches {
-		for _, notice := range batch.Notices {
-			if w.noticed < maxNoticedJobs {
-				w.notices, w.noticed = append(w.notices, notice), w.noticed+max(len(notice.Jobs), 1)
-			}
+		kept := 0
+		for ; kept < len(batch.Notices) && w.noticed < maxNoticedJobs; kept++ {
+			w.noticed += max(len(batch.Notices[kept].Jobs), 1)
+		}
+		if kept > 0 {
+			w.notices = append(w.notices, batch.Notices[:kept])
 		}
 	}
 	select {
@@ -202,9 +204,10 @@ func (w *Writer) dropRelay() {
 
 func (w *Writer) takeNotices() []model.Notice {
 	w.mutex.Lock()
-	notices := w.notices
+	batches := w.notices
 	w.notices, w.noticed = nil, 0
 	w.mutex.Unlock()
+	notices := slices.Concat(batches...)
 	if len(notices) <= maxSeparate {
 		return notices
 	}
