@@ -18,7 +18,7 @@ func configFlag(cmd *cobra.Command) *string {
 // loadConfig reads a configuration as the daemon would, and refuses what is
 // wrong on any machine.
 func loadConfig(path string) (*agentconf.Config, error) {
-	config, err := agentconf.Load(path, places.ConfigOptions())
+	config, err := agentconf.Load(path, agentconf.Options{DefaultUser: places.DefaultUser()})
 	if err != nil {
 		return nil, err
 	}

@@ -33,7 +33,9 @@ loses no job and ends no run. SIGHUP reloads the configuration.`,
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, syscall.SIGINT)
 		defer stop()
-		options.Load = func() (*agentconf.Config, error) { return agentconf.Load(*path, places.ConfigOptions()) }
+		options.Load = func() (*agentconf.Config, error) {
+			return agentconf.Load(*path, agentconf.Options{DefaultUser: places.DefaultUser()})
+		}
 		options.Log = hclog.New(&hclog.LoggerOptions{Name: "runner", JSONFormat: jsonOutput, DisableTime: os.Getenv("JOURNAL_STREAM") != ""})
 		daemon, err := runner.Start(options)
 		if err != nil {

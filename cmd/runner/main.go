@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"example.org/unit-runner/cmd/runner/hook"
 	"example.org/unit-runner/runner/version"
 )
 
@@ -40,6 +41,9 @@ func register(name string, in group, build func() *cobra.Command) {
 }
 
 func main() {
+	if hook.Failure != nil {
+		os.Exit(report(hook.Failure))
+	}
 	args := os.Args[1:]
 	if link := filepath.Base(os.Args[0]); link == "watershed" || link == "engine-shell" {
 		args = append([]string{link}, args...)

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"strconv"
@@ -49,15 +50,21 @@ func rate(jobs int, d time.Duration) Figure {
 }
 
 // medians times each piece of work in turn, so many times over, so that a slow
-// moment of the machine falls on all of them. Work that is nil takes 0.
+// moment of the machine falls on all of them. The order changes, since each leaves
+// something behind for the next. Work that is nil takes 0.
 func medians(rounds int, work ...func()) []time.Duration {
+	return preparedMedians(rounds, func() {}, work...)
+}
+
+func preparedMedians(rounds int, prepare func(), work ...func()) []time.Duration {
 	times := make([][]time.Duration, len(work))
 	for range rounds {
-		for i, do := range work {
+		for _, i := range rand.Perm(len(work)) {
 			var took time.Duration
-			if do != nil {
+			if work[i] != nil {
+				prepare()
 				start := time.Now()
-				do()
+				work[i]()
 				took = time.Since(start)
 			}
 			times[i] = append(times[i], took)

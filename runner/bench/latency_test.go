@@ -1,9 +1,7 @@
 package bench
 
 import (
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -30,18 +28,9 @@ func latency(b *testing.B) []Row {
 	}
 }
 
-func emptyGoProgram(b *testing.B) string {
-	dir := testenv.TempDir(b)
-	if err := os.WriteFile(filepath.Join(dir, "empty.go"), []byte("package main\nfunc main() {}\n"), 0o644); err != nil {
-		b.Fatal(err)
-	}
-	testenv.Output(b, "go", "build", "-C", dir, "-o", "empty", "empty.go")
-	return filepath.Join(dir, "empty")
-}
-
 // oneSubmit times the call alone, so no queue starts anything.
 func oneSubmit(b *testing.B) []Row {
-	empty, short, long := emptyGoProgram(b), startDaemon(b, nothing), startDaemon(b, nothing)
+	empty, short, long := goProgram(b, "package main\nfunc main() {}"), startDaemon(b, nothing), startDaemon(b, nothing)
 	short.Run("pause")
 	long.Run("pause")
 	submitting(b, long, 1, "nothing", 100_000)()

@@ -132,15 +132,16 @@ func settle() {
 }
 
 // quietMedians is medians for long pieces of work, with a settle before each.
-func quietMedians(rounds int, work ...func()) (times []time.Duration) {
-	var all []func()
-	for _, do := range work {
-		all = append(all, settle, do)
+func quietMedians(rounds int, work ...func()) []time.Duration {
+	return preparedMedians(rounds, settle, work...)
+}
+
+// goProgram builds the source of a main package.
+func goProgram(b *testing.B, source string) string {
+	dir := testenv.TempDir(b)
+	if err := os.WriteFile(filepath.Join(dir, "program.go"), []byte(source), 0o644); err != nil {
+		b.Fatal(err)
 	}
-	for i, took := range medians(rounds, all...) {
-		if i%2 == 1 {
-			times = append(times, took)
-		}
-	}
-	return times
+	testenv.Output(b, "go", "build", "-C", dir, "-o", "program", "program.go")
+	return filepath.Join(dir, "program")
 }

@@ -16,8 +16,14 @@ const warmAgent = `{command: [sh, -c, 'echo OK; while read -r job; do echo OK; d
 func units(b *testing.B) []Row {
 	const jobs = 500
 	d := startDaemon(b, "hosts: {localhost: {slots: 4}}\nagents: {nothing: {command: [/bin/true]}}")
-	times := quietMedians(5, submitting(b, d, 5, "nothing", jobs, "--wait"), xargs(b, jobs, 4, "systemd-run", "--wait", "--collect", "--quiet", "/bin/true"))
-	return []Row{{"One unit per job, 4 at a time", rate(jobs, times[0]), "`systemd-run --wait --collect`", rate(jobs, times[1])}}
+	times := quietMedians(5,
+		submitting(b, d, 5, "nothing", jobs, "--wait"),
+		xargs(b, jobs, 4, "systemd-run", "--wait", "--collect", "--quiet", "/bin/true"),
+		bareUnits(b, jobs, 4))
+	return []Row{
+		{"One unit per job, 4 at a time", rate(jobs, times[0]), "`systemd-run --wait --collect`", rate(jobs, times[1])},
+		{"The same", rate(jobs, times[0]), "bare units: no store, no result", rate(jobs, times[2])},
+	}
 }
 
 func warm(b *testing.B) []Row {

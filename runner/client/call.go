@@ -11,7 +11,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"net"
 	"os"
 	"sync/atomic"
 	"syscall"
@@ -75,8 +74,8 @@ func stream[Request, Reply any](
 		case errors.Is(failure.error, os.ErrPermission):
 			return model.Denied.Errorf("no permission to use %s: join the group %s (sudo usermod -aG %[2]s $USER), and log in again", c.socket, places.Group)
 		case !c.reached.Load() || time.Since(start) > patience:
-			if syscallError, ok := errors.AsType[*os.SyscallError](failure.error); ok {
-				err = syscallError.Err
+			if errno, ok := errors.AsType[syscall.Errno](failure.error); ok {
+				err = errno
 			}
 			return model.Unavailable.Errorf("no daemon answers at %s: %v (start runner.socket, or runner daemon)", c.socket, err)
 		}
@@ -88,7 +87,10 @@ func stream[Request, Reply any](
 }
 
 func attempt[Request, Reply any](ctx context.Context, c *Client, method api.Method[Request, Reply], request Request, each func(Reply) error) error {
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", c.socket)
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	conn, err := dial(ctx, c.socket)
 	if err != nil {
 		if errors.Is(err, syscall.EAGAIN) { // its backlog is full
 			c.reached.Store(true)

@@ -77,7 +77,9 @@ func serveInProcess(f *testing.F) (socket string) {
 		f.Fatal(err)
 	}
 	d, err := runner.Start(runner.Options{
-		Load:     func() (*agentconf.Config, error) { return agentconf.Load(config, places.ConfigOptions()) },
+		Load: func() (*agentconf.Config, error) {
+			return agentconf.Load(config, agentconf.Options{DefaultUser: places.DefaultUser()})
+		},
 		StateDir: dir, Socket: socket, Launcher: launch.Process, Log: hclog.NewNullLogger(),
 	})
 	if err != nil {

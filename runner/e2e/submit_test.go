@@ -17,6 +17,20 @@ type failure struct {
 	Error struct{ Code, Message string }
 }
 
+// One import too many would undo the saving, and no other test would notice.
+func TestPlainSubmitStartsNoHeavyLibrary(t *testing.T) {
+	t.Parallel()
+	d := testenv.StartDaemon(t, basic)
+	for flag, want := range map[string]bool{"sh": false, "--json": true} {
+		cmd := d.Command("submit", flag, "sh")
+		cmd.Env = append(cmd.Environ(), "GODEBUG=inittrace=1")
+		trace, err := cmd.CombinedOutput()
+		if started := strings.Contains(string(trace), "init regexp ") || strings.Contains(string(trace), "init net "); err != nil || started != want {
+			t.Errorf("submit %s: %v\n%s", flag, err, trace)
+		}
+	}
+}
+
 func TestBadJobsQueueNothing(t *testing.T) {
 	t.Parallel()
 	d := testenv.StartDaemon(t, basic+"  each: {command: [cat], coalesce: none, input: stdin}")

@@ -7,8 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-
-	"example.org/unit-runner/agentconf"
 )
 
 // The system daemon's socket, the group that may use it, and the account that
@@ -54,10 +52,10 @@ func ClientSocket() string {
 	return own
 }
 
-// ConfigOptions returns the defaults of this account's daemon.
-func ConfigOptions() agentconf.Options {
+// DefaultUser returns the account of agents that name none, or "" for the daemon's own.
+func DefaultUser() string {
 	if isRoot() {
-		return agentconf.Options{DefaultUser: JobAccount}
+		return JobAccount
 	}
-	return agentconf.Options{}
+	return ""
 }
