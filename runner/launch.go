@@ -21,6 +21,7 @@ import (
 	"example.org/unit-runner/runner/ledger"
 	"example.org/unit-runner/runner/model"
 	"example.org/unit-runner/runner/sched"
+	"example.org/unit-runner/runner/startup"
 	"example.org/unit-runner/unitgen"
 )
 
@@ -46,6 +47,7 @@ func (d *Daemon) launch(u *unit, effect sched.Effect, early *earlyUnit) {
 // startSupervisor starts a supervisor, which waits for its first run. If that
 // works, the unit's unstarted is a FalseStart.
 func (d *Daemon) startSupervisor(u *unit, effect sched.Effect) {
+	startup.GrowStack()
 	request := launch.Request{
 		Name: u.record.Name, Identifier: u.record.Agent, Program: effect.Program,
 		Description: fmt.Sprintf("runner: %s, run %d", u.record.Agent, effect.Run),

@@ -12,6 +12,7 @@ import (
 	"example.org/unit-runner/runner/api"
 	"example.org/unit-runner/runner/codec"
 	"example.org/unit-runner/runner/model"
+	"example.org/unit-runner/runner/startup"
 )
 
 const (
@@ -42,6 +43,7 @@ func (d *Daemon) accept() {
 }
 
 func (d *Daemon) serve(conn net.Conn) {
+	startup.GrowStack()
 	ctx, hangUp := context.WithCancel(d.ctx)
 	defer hangUp()
 	context.AfterFunc(ctx, func() { conn.Close() })

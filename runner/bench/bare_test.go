@@ -19,7 +19,7 @@ const bareSupervisor = `package main
 import "syscall"
 
 func main() {
-	pid, _ := syscall.ForkExec("/bin/true", []string{"true", "/srv/uploads/file.pdf"}, nil)
+	pid, _ := syscall.ForkExec("/bin/true", []string{"true", "/srv/uploads/file.pdf"}, &syscall.ProcAttr{Env: syscall.Environ()})
 	syscall.Wait4(pid, nil, 0, nil)
 	syscall.Write(2, []byte{1})
 }`

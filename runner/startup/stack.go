@@ -1,9 +1,11 @@
-// Package startup shortens the lives of processes that start for every job.
+// Package startup shortens the lives of the processes and goroutines that start for every job.
 package startup
 
-// Each time that a stack doubles, the runtime looks up all of its functions, and
-// each look-up faults in more of the executable. So it grows once, while it is shallow.
-func init() { reserveStack(false) }
+func init() { GrowStack() }
+
+// GrowStack grows a goroutine's stack once, while it is shallow. Each time that a
+// stack doubles, the runtime looks up every function on it.
+func GrowStack() { reserveStack(false) }
 
 //go:noinline
 func reserveStack(used bool) (b byte) {

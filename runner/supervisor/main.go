@@ -23,6 +23,7 @@ import (
 
 	"example.org/unit-runner/runner/filelock"
 	"example.org/unit-runner/runner/ledger"
+	_ "example.org/unit-runner/runner/startup"
 )
 
 // Every run pays for this process's start-up, so it does not wait for main, or
