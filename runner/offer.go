@@ -48,14 +48,20 @@ func (u *unit) closeOffers() {
 
 // recall takes back every offer, and tells the core what came of those that were taken.
 func (d *Daemon) recall() {
+	if len(d.offering) == 0 {
+		return
+	}
+	taken := make(map[*unit]int, len(d.offering))
 	for u := range d.offering {
-		delete(d.offering, u)
-		taken := 0
 		if u.offers != nil {
-			taken = u.offers.Recall()
+			taken[u] = u.offers.Recall()
 		}
-		if d.core.Recalled(u.record.ID, taken); taken > 0 {
-			d.collectBrief(u, taken)
+		d.core.Recalled(u.record.ID, taken[u])
+	}
+	clear(d.offering)
+	for u, runs := range taken {
+		if runs > 0 {
+			d.collectBrief(u, runs)
 		}
 	}
 }

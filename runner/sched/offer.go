@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -35,7 +36,7 @@ func (c *Core) Offers(most int) []Offer {
 	clear(c.offers)
 	c.offers = c.offers[:0]
 	c.reused = slices.DeleteFunc(c.reused, func(u *unit) bool {
-		u.listed = len(u.runs) == 1 && u.Leaving == model.Staying && (u.offers.took || c.now < u.runs[0].live.started.Add(offerLife))
+		u.listed = len(u.runs) == 1 && u.Leaving == model.Staying && u.brisk && (u.offers.took || c.now < u.runs[0].live.started.Add(offerLife))
 		return !u.listed
 	})
 	takers := map[*class][]*unit{}
@@ -60,22 +61,31 @@ func (c *Core) Offers(most int) []Offer {
 // soleClass returns the class from which a unit's next run is sure to come, or nil.
 func (c *Core) soleClass(u *unit) (sole *class) {
 	p, inHand := u.placement, u.runs[0]
-	if c.halted || inHand.live.pending || len(u.Then)+len(u.Uses) > 0 || c.awaited(inHand) || c.table.Accumulating(inHand.lane) != nil {
+	if c.halted || inHand.live.pending || len(u.Uses) > 0 || c.awaited(inHand) || c.table.Accumulating(inHand.lane) != nil {
 		return nil
 	}
+	rival := int64(math.MinInt64) // the highest priority that waits for a slot
 	for _, routes := range p.host.routes {
 		for _, r := range routes {
 			switch {
 			case r.class.ready.Len() == 0:
 			case r.placement == p && sole == nil:
 				sole = r.class
-			case r.placement.agent == p.agent, c.obstacle(r.placement, r.class.urgent) == hostFull:
+			case r.placement.agent == p.agent:
 				return nil
+			case c.obstacle(r.placement, r.class.urgent) != hostFull:
+			case c.now.Add(offerLife) >= u.turnEnds:
+				return nil
+			default:
+				rival = max(rival, int64(r.class.ready.cohorts[0].priority))
 			}
 		}
 	}
+	if _, paused := c.pauseOf(p); paused || sole == nil || rival > int64(sole.ready.cohorts[0].priority) {
+		return nil
+	}
 	// A unit in an urgent slot takes no ordinary work.
-	if _, paused := c.pauseOf(p); paused || sole == nil || p.own.live > p.own.limit(sole.urgent) || p.host.live > p.host.limit(sole.urgent) {
+	if p.own.live > p.own.limit(sole.urgent) || p.host.live > p.host.limit(sole.urgent) {
 		return nil
 	}
 	return sole
@@ -106,8 +116,8 @@ func (c *Core) deal(cl *class, units []*unit, most int) {
 	}
 }
 
-// Recalled reports how many of its offers a unit took. As many runs have then
-// ended, for the caller to report next.
+// Recalled reports how many of its offers a unit took. As many runs have then ended,
+// which the caller reports once every unit is recalled: their then must join no run that has begun.
 func (c *Core) Recalled(id model.UnitID, taken int) {
 	u := c.units[id]
 	for _, co := range u.offers.cohorts[:taken] {

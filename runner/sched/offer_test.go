@@ -47,13 +47,18 @@ func TestOffersAreWhatDispatchWouldDo(t *testing.T) {
 		{"a long run", "1", "", func(h *harness) { h.pass(time.Second) }, ""},
 		{"a pause", "1", "", func(h *harness) { _ = h.Pause(model.Scope{Agent: "a"}) }, ""},
 		{"a halt", "1", "", func(h *harness) { h.Halt() }, ""},
-		{"a rival for the slot", "1", "", func(h *harness) { h.submit("b") }, ""},
+		{"a rival, within the turn", "1", "", func(h *harness) { h.submit("b") }, "3456"},
+		{"a rival, after the turn", "1", "", func(h *harness) { h.pass(time.Minute); h.answer("a 2"); h.submit("b") }, ""},
+		{"a rival of higher priority", "1", "", func(h *harness) { h.submit("b", priority(1)) }, ""},
+		{"a slow run before", "1", "", func(h *harness) {
+			h.report("a 2", sched.Report{Result: exited(0), Started: h.now, Ended: h.now.Add(time.Second)})
+		}, ""},
 		{"a neighbour at its max", "2", "", func(h *harness) { h.submit("b 1"); h.submit("b 2") }, "3456"},
 		{"an urgent job", "1", "", func(h *harness) { h.submit("a x", urgent) }, ""},
 		{"a duplicate of the run in hand", "1", "", func(h *harness) { h.submit("a 2", priority(1)) }, ""},
 		{"an awaited job", "1", "", func(h *harness) { h.submit("b", after(5)) }, "34"},
 		{"an unsaved duplicate", "1", "", func(h *harness) { h.Submit(spec("a 5"), 0, nil) }, "34"},
-		{"then", "2", "then: b", func(*harness) {}, ""},
+		{"then", "2", "then: b", func(*harness) {}, "3456"},
 		{"no key", "1", "coalesce: none", func(*harness) {}, ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {

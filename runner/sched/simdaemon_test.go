@@ -132,9 +132,12 @@ func (s *sim) event(do func()) {
 }
 
 func (s *sim) recall() {
-	for _, p := range filter(s.machine, func(p *process) bool { return len(p.offers) > 0 }) {
-		f := s.daemon.follower(p.ID)
+	offered := filter(s.machine, func(p *process) bool { return len(p.offers) > 0 })
+	for _, p := range offered {
 		s.daemon.core.Recalled(p.ID, p.taken)
+	}
+	for _, p := range offered {
+		f := s.daemon.follower(p.ID)
 		for _, offer := range p.offers[:p.taken] {
 			s.daemon.core.RunEnded(p.ID, f.runs[0], s.readLedger(p, f.runs[0], false))
 			f.runs = append(f.runs[1:], offer.Run)

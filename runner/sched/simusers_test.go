@@ -48,6 +48,9 @@ func (s *sim) reconfigure() {
 		}
 		if s.warmth && name == "c" {
 			keys = []string{"command: work, protocol: line", pick(s, "max: 1", "max: 1", "max: 2"), "coalesce: " + pick(s, "args", "args", "args", "agent", "none")}
+			if s.oneIn(3) {
+				keys = append(keys, "then: lines")
+			}
 		}
 		fmt.Fprintf(&yaml, "  %s: {%s}\n", name, strings.Join(keys, ", "))
 		later = append(later, name)

@@ -23,6 +23,7 @@ type unit struct {
 	turnEnds   model.Time // until then, work of its own comes before eviction
 	evictedFor *class
 	listed     bool // in Core.reused
+	brisk      bool // its last run took less than offerLife
 	offers     offering
 }
 
