@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"runtime"
 	"runtime/debug"
 	"sync/atomic"
 	"time"
@@ -28,6 +29,7 @@ func (t *trimmer) note(changed, unfinished int) {
 	}
 	t.timer = time.AfterFunc(trimQuiet, func() {
 		t.changed.Store(0)
+		runtime.GC() // the store's pooled pages outlive one collection
 		debug.FreeOSMemory()
 	})
 }

@@ -30,6 +30,9 @@ type Figure struct {
 }
 
 func (f Figure) String() string {
+	if f == (Figure{1, Runs}) {
+		return "1 run"
+	}
 	if f.Value < 100 && f.Unit != Runs && f.Unit != WakeUps {
 		return fmt.Sprintf("%.1f %s", f.Value, f.Unit)
 	}

@@ -58,7 +58,7 @@ func oneSubmit(b *testing.B) []Row {
 
 func history(b *testing.B) []Row {
 	const jobs = 1_000_000
-	d := startDaemon(b, "hosts: {localhost: {slots: 2}}\nagents: {warm: "+warmAgent+"}")
+	d := startDaemon(b, "hosts: {localhost: {slots: 2}}\nagents: {warm: {"+warmAgent+"}}")
 	oldest := upload()
 	d.Run("submit", "warm", oldest)
 	fill := quietMedians(2, submitting(b, d, 2, "warm", jobs/2, "--wait"))[0]

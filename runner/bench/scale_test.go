@@ -14,13 +14,20 @@ import (
 func backlog(b *testing.B) []Row {
 	d := startDaemon(b, nothing)
 	d.Run("pause")
-	submitting(b, d, 1, "nothing", 100_000)()
-	small := memory(b, d.PID(), "RssAnon")
+	fill := func(jobs int) (busy, quiet Figure) {
+		submitting(b, d, 1, "nothing", jobs)()
+		busy = memory(b, d.PID(), "RssAnon")
+		time.Sleep(time.Second)
+		settle()
+		return busy, memory(b, d.PID(), "RssAnon")
+	}
+	busy, small := fill(100_000)
 	restart := quietMedians(rounds, func() { d.Restart(); d.Run("status") })[0]
-	submitting(b, d, 1, "nothing", 900_000)()
+	_, large := fill(900_000)
 	return []Row{
 		{Work: "Daemon's memory, 100,000 jobs waiting", Ours: small},
-		{Work: "The same, 1,000,000", Ours: memory(b, d.PID(), "RssAnon")},
+		{Work: "The same, at the end of their submit", Ours: busy},
+		{Work: "Daemon's memory, 1,000,000 jobs waiting", Ours: large},
 		{Work: "From SIGKILL to an answer, 100,000 jobs waiting", Ours: elapsed(restart)},
 	}
 }

@@ -11,7 +11,7 @@ import (
 
 const rounds = 3
 
-const warmAgent = `{command: [sh, -c, 'echo OK; while read -r job; do echo OK; done'], protocol: line}`
+const warmAgent = `command: [sh, -c, 'echo OK; while read -r job; do echo OK; done'], protocol: line`
 
 func units(b *testing.B) []Row {
 	const jobs = 500
@@ -31,18 +31,28 @@ func warm(b *testing.B) []Row {
 	d := startDaemon(b, fmt.Sprintf(`
 hosts: {localhost: {slots: 2}}
 agents:
-  warm: %s
+  warm: {%s}
+  once: {%[1]s, coalesce: none}
   shell: {command: [%s, engine-shell, shell, '/bin/true "%%{*}"'], protocol: line}`, warmAgent, testenv.Build(b, "runner")))
 	spool := xargs(b, processes, 1, "tsp", "-n", "/bin/true")
-	times := quietMedians(rounds,
-		submitting(b, d, rounds, "warm", lines, "--wait"),
-		submitting(b, d, rounds, "shell", processes, "--wait"),
+	var numbers strings.Builder
+	for n := range lines {
+		fmt.Fprintln(&numbers, "warm", n)
+	}
+	times := quietMedians(5,
 		when(startTaskSpooler(b), func() { spool(); run(b, exec.Command("tsp", "-w")) }),
+		submitting(b, d, 5, "warm", lines, "--wait"),
+		func() { feed(b, d.Command("submit", "--stdin", "--wait"), numbers.String()) },
+		submitting(b, d, 5, "once", processes, "--wait"),
+		submitting(b, d, 5, "shell", processes, "--wait"),
 		xargs(b, processes, 2, "/bin/true"))
+	spooler := rate(processes, times[0])
 	return []Row{
-		{"Warm agents, 2 slots, 50,000 jobs", rate(lines, times[0]), "task-spooler", rate(processes, times[2])},
-		{"A process per job in warm `engine-shell` agents", rate(processes, times[1]), "task-spooler", rate(processes, times[2])},
-		{"The same", rate(processes, times[1]), "`xargs -P2`", rate(processes, times[3])},
+		{"Warm agents, 2 slots, 50,000 jobs", rate(lines, times[1]), "task-spooler", spooler},
+		{"The same, with numbers for file names", rate(lines, times[2]), "task-spooler", spooler},
+		{"The same, 2,000 jobs with `coalesce: none`", rate(processes, times[3]), "task-spooler", spooler},
+		{"A process per job in warm `engine-shell` agents", rate(processes, times[4]), "task-spooler", spooler},
+		{"The same", rate(processes, times[4]), "`xargs -P2`", rate(processes, times[5])},
 	}
 }
 
