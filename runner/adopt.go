@@ -42,6 +42,10 @@ func (d *Daemon) findUnits(records []model.Unit) (units []*unit, err error) {
 // reopen accepts a ledger that is missing or incomplete, as a crash can leave it,
 // and after a reboot one that is damaged.
 func (u *unit) reopen(boot string) (err error) {
+	// Before the ledger is read: a supervisor that sees this begins no further run.
+	if conn, err := net.Dial("unixpacket", u.socket); err == nil {
+		u.conn = conn
+	}
 	if u.ledger, err = os.OpenFile(u.path, os.O_RDWR, 0); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
@@ -49,10 +53,6 @@ func (u *unit) reopen(boot string) (err error) {
 	}
 	if err := ledger.Check(u.ledger, u.cursor); err != nil && (u.record.Boot == boot || !errors.Is(err, ledger.ErrDamaged)) {
 		return err
-	}
-	// Before its runs are read: a supervisor that sees this begins no further one.
-	if conn, err := net.Dial("unixpacket", u.socket); err == nil {
-		u.conn = conn
 	}
 	var setup ledger.Setup
 	u.reader = ledger.NewReader(u.ledger, ledger.FirstRecord)

@@ -83,7 +83,9 @@ func (d *Daemon) sleep(duration time.Duration) (open bool) {
 
 // collectAnswer reports a warm unit's next run, if that has ended.
 func (d *Daemon) collectAnswer(u *unit) (collected bool) {
-	d.inspect(d.recall) // an idle unit takes no offer, so from here its cursor stays
+	// An idle unit takes no offer, so from here its cursor stays. The change below,
+	// or the one that the offers set the timer for, acts on what this brings.
+	d.inspect(d.recall)
 	entry := u.nextEntry()
 	if entry.Ended == nil {
 		return false

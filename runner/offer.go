@@ -71,8 +71,11 @@ func (d *Daemon) recall() {
 func (d *Daemon) collectBrief(u *unit, runs int) {
 	u.reader.Reset(u.cursor)
 	for range runs {
-		entry, _ := u.reader.NextEntry()
+		entry, err := u.reader.NextEntry()
 		if entry.Ended == nil || !entry.Ended.Result.Success() || entry.OutputEnd-entry.OutputStart > model.MaxInline {
+			d.log.Error("cannot read a warm agent's result; it is retired, and collected then", "unit", u.record.ID, "error", err)
+			d.core.UnitLeaving(u.record.ID)
+			u.send(ledger.Control{Op: ledger.OpRetire})
 			return
 		}
 		u.report(d.core, entry.Assigned.Run, d.reportOf(u, entry))

@@ -102,6 +102,7 @@ func (d *Daemon) signal(c *call, request api.SignalRequest) (api.None, error) {
 		case u == nil:
 			return model.Unavailable.Errorf("job %d is only just starting", request.Job)
 		default:
+			d.core.Linger(live.Unit) // or the signal might meet the next run
 			u.send(ledger.Control{Op: ledger.OpSignal, Signal: request.Signal})
 			return nil
 		}

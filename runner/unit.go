@@ -16,7 +16,8 @@ import (
 )
 
 // unit is the daemon's end of a supervisor: its ledger, and a connection to its
-// socket. One goroutine launches or adopts it, and collects from it until it is gone.
+// socket. One goroutine launches or adopts it, and collects from it until it is gone,
+// but for the runs that recall collects.
 type unit struct {
 	record model.Unit
 	path   string // of the ledger

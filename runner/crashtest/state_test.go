@@ -111,6 +111,18 @@ func TestDamagedLedgerRepeatsNoRun(t *testing.T) {
 	s.expect(id, "lost", 125, 1)
 }
 
+func TestARunKeepsItsSlotThoughItsLedgerIsDeleted(t *testing.T) {
+	t.Parallel()
+	s := startScene(t, holdAgents)
+	id := s.hold("keyed")
+	s.kill()
+	must(t, os.Remove(filepath.Join(s.StateDir, "units", "1")))
+	s.Start()
+	s.Run("exec", "quick")
+	equal(t, "state", s.Show(id).State, "running")
+	equal(t, "run", s.view(id).Job.Run, 1)
+}
+
 func TestMaxQueue(t *testing.T) {
 	t.Parallel()
 	s := startScene(t, holdAgents+`

@@ -145,6 +145,12 @@ func mainPID(t *testing.T, unit string) int {
 	return pid
 }
 
+func TestAHangUpCancelsEvenANewRun(t *testing.T) {
+	t.Parallel()
+	s := startScene(t, holdAgents+"  hup: {command: [sh, -c, 'echo >>$DIR/$0.started; kill -HUP $PPID; sleep 100']}")
+	s.expect(s.Run("submit", "hup", "hup"), "cancelled", 125, 1)
+}
+
 func TestKilledBusAndReexec(t *testing.T) {
 	if !underSystemd(t) {
 		return

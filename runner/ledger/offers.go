@@ -12,7 +12,7 @@ import (
 
 // Offers are Assigned records in a pipe that both sides read. A warm supervisor that
 // has answered a run takes one, and the daemon takes back the rest. The kernel
-// orders the two reads, so neither side ever waits for the other.
+// orders the two reads, so the daemon never waits for a supervisor.
 type Offers struct {
 	// Out is the end that the supervisor is sent.
 	Out     int

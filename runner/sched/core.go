@@ -100,7 +100,8 @@ func New(config *agentconf.Config, from model.Snapshot, now model.Time, options 
 	return c
 }
 
-// Advance sets the time. If the clock was set back, waits keep their length.
+// Advance sets the time. If the clock was set back, waits keep their length. That
+// regroups the queue, and so is put off while offers are out.
 func (c *Core) Advance(now model.Time) {
 	if step := now.Sub(c.now); step < -time.Second && c.offered == 0 {
 		c.now = now

@@ -219,8 +219,10 @@ func (c *Core) afterWarmRun(u *unit, report Report) {
 		// A turn of ten times the start-up keeps the cost of switching near a tenth.
 		u.turnEnds = c.now.Add(min(max(10*c.now.Sub(u.launched), time.Second), time.Minute))
 	}
-	u.brisk = report.Ended.Sub(report.Started) < offerLife
-	c.setIdle(u, len(u.runs) == 0)
+	if u.slow = report.Ended.Sub(report.Started) >= offerLife; len(u.runs) == 0 {
+		u.misses++
+		c.setIdle(u, true)
+	}
 }
 
 func (c *Core) finish(j *job, outcome *model.Outcome) {

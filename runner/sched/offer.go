@@ -12,6 +12,7 @@ const (
 	// offerLife bounds how long a result goes unheard because its unit took an offer.
 	offerLife = 10 * time.Millisecond
 	minOffers = 4
+	maxRest   = 64 // runs
 )
 
 // Offer is a run that a warm unit may start by itself, once it has answered the one before.
@@ -28,6 +29,17 @@ type offering struct {
 	took    bool
 }
 
+// appetite keeps offers from a unit that does not take them, whatever its reason.
+type appetite struct {
+	misses int  // runs since it last took one
+	slow   bool // its last run took longer than offers last
+}
+
+// keen is true ever more rarely as misses mount.
+func (a appetite) keen() bool {
+	return !a.slow && (a.misses&(a.misses-1) == 0 || a.misses%maxRest == 0)
+}
+
 // Offers returns, in order, the runs that Dispatch would give to busy warm units if
 // nothing happened but their answers, and at most most for each. Their jobs go on
 // waiting. Before the next event, the caller takes the offers back, and tells Recalled.
@@ -36,7 +48,7 @@ func (c *Core) Offers(most int) []Offer {
 	clear(c.offers)
 	c.offers = c.offers[:0]
 	c.reused = slices.DeleteFunc(c.reused, func(u *unit) bool {
-		u.listed = len(u.runs) == 1 && u.Leaving == model.Staying && u.brisk && (u.offers.took || c.now < u.runs[0].live.started.Add(offerLife))
+		u.listed = len(u.runs) == 1 && u.Leaving == model.Staying && u.keen() && (u.offers.took || c.now < u.runs[0].live.started.Add(offerLife))
 		return !u.listed
 	})
 	takers := map[*class][]*unit{}
@@ -116,6 +128,9 @@ func (c *Core) deal(cl *class, units []*unit, most int) {
 	}
 }
 
+// Linger keeps a unit from going on by itself after the run in hand.
+func (c *Core) Linger(id model.UnitID) { c.units[id].slow = true }
+
 // Recalled reports how many of its offers a unit took. As many runs have then ended,
 // which the caller reports once every unit is recalled: their then must join no run that has begun.
 func (c *Core) Recalled(id model.UnitID, taken int) {
@@ -124,6 +139,9 @@ func (c *Core) Recalled(id model.UnitID, taken int) {
 		c.admit(co, u.placement)
 		c.attach(u, co, co.argsFor(u.Coalesce))
 		co.live.pending = false
+	}
+	if taken > 0 {
+		u.misses = 0
 	}
 	c.offered -= len(u.offers.cohorts)
 	clear(u.offers.cohorts)

@@ -23,8 +23,8 @@ type unit struct {
 	turnEnds   model.Time // until then, work of its own comes before eviction
 	evictedFor *class
 	listed     bool // in Core.reused
-	brisk      bool // its last run took less than offerLife
-	offers     offering
+	appetite
+	offers offering
 }
 
 func (u *unit) record() model.Unit {

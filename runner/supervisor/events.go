@@ -25,7 +25,6 @@ type events struct {
 	signals   int // an eventfd that is written for each signal
 	// terminated is set by SIGTERM and its like.
 	terminated atomic.Bool
-	received   chan os.Signal
 	polled     []unix.PollFd
 }
 
@@ -40,13 +39,10 @@ func (e *events) open() (err error) {
 	if e.signals, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
 		return os.NewSyscallError("eventfd", err)
 	}
-	e.received = make(chan os.Signal, 64)
-	signal.Notify(e.received, syscall.SIGTERM)
-	if signal.Ignored(syscall.SIGINT) || signal.Ignored(syscall.SIGHUP) { // or the command would inherit that
-		e.heedAll()
-	}
+	received := make(chan os.Signal, 64)
+	signal.Notify(received, syscall.SIGCHLD, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	go func() {
-		for got := range e.received {
+		for got := range received {
 			if got != syscall.SIGCHLD {
 				e.terminated.Store(true)
 			}
@@ -54,12 +50,6 @@ func (e *events) open() (err error) {
 		}
 	}()
 	return nil
-}
-
-// heedAll adds the signals that a brief run does without. Each costs two
-// hand-overs between threads, and SIGCHLD two more when it comes.
-func (e *events) heedAll() {
-	signal.Notify(e.received, syscall.SIGCHLD, syscall.SIGINT, syscall.SIGHUP)
 }
 
 // wait blocks until something happens, or until deadline if that is not zero.

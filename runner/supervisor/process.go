@@ -29,9 +29,7 @@ type supervisor struct {
 
 	tree *proctree.Tree
 	// exit is the command's pidfd until it has fired, or -1. SIGCHLD may come milliseconds later.
-	exit int
-	// heedAt is when SIGCHLD is asked for, at the latest, or zero once it has been.
-	heedAt time.Time
+	exit   int
 	pipes  [2]int // by stream; -1 once closed
 	buffer []byte
 	// onOutput gets what the pipes deliver, and onControl what step does not handle.
@@ -51,8 +49,6 @@ type supervisor struct {
 // searchDelay puts off the search for orphans, whose cost grows with the machine's
 // processes. Most commands have gone by then, and left none.
 const searchDelay = 250 * time.Millisecond
-
-const briefRun = 20 * time.Millisecond
 
 // start runs the command. If it cannot, it returns the run's result.
 func (s *supervisor) start(argv []string) *coalesce.Result {
@@ -86,7 +82,6 @@ func (s *supervisor) start(argv []string) *coalesce.Result {
 	if err != nil {
 		return new(coalesce.FromExecError(fmt.Errorf("%s: %w", argv[0], err)))
 	}
-	s.heedAt = after(briefRun)
 	if s.setup.MemoryLimited {
 		preferAsOOMVictim(s.tree.Leader)
 	}
@@ -126,12 +121,6 @@ func (s *supervisor) end(verdict *coalesce.Result, signal syscall.Signal, grace 
 // step waits for one round of events, until deadline at the latest, and acts
 // on those that mean the same to every unit.
 func (s *supervisor) step(deadline time.Time) {
-	if !s.heedAt.IsZero() && (s.exit < 0 || passed(s.heedAt)) {
-		s.heedAt = time.Time{}
-		s.events.heedAll()
-		s.reap()
-		return
-	}
 	polled := [4]unix.PollFd{{Fd: -1}, {Fd: -1}, {Fd: -1}, {Fd: int32(s.exit), Events: unix.POLLIN}}
 	if !s.recorder.full() {
 		for i, pipe := range s.pipes {
@@ -144,7 +133,7 @@ func (s *supervisor) step(deadline time.Time) {
 	if !s.recorder.flush() {
 		deadline = earliest(deadline, time.Now().Add(diskRetry))
 	}
-	controls, signalled := s.events.wait(polled[:], earliest(earliest(deadline, s.heedAt), earliest(s.searchAt, s.killAt)))
+	controls, signalled := s.events.wait(polled[:], earliest(deadline, earliest(s.searchAt, s.killAt)))
 
 	for i := range s.pipes {
 		if polled[i].Revents != 0 {

@@ -21,7 +21,12 @@ const (
 	idle
 )
 
-const maxStartupNoise = 64 << 10
+const (
+	maxStartupNoise = 64 << 10
+	// What a process prints after an OK would be filed under a run that follows at once.
+	// So it takes no offers for so many runs after any output that may be of that kind.
+	waryRuns = 100
+)
 
 // warm feeds one process a line at a time.
 type warm struct {
@@ -32,6 +37,7 @@ type warm struct {
 	lineAt   int64 // how much was sent before the run's line
 	lines    lines
 	noise    []byte // from before the first OK, in case that never comes
+	wary     int    // runs left
 	retiring bool
 	fault    error
 
@@ -125,7 +131,7 @@ func (w *warm) finishRun(result coalesce.Result) {
 // takeOffer starts the next run that the daemon has offered, if there is one.
 func (w *warm) takeOffer() (taken bool) {
 	r := &w.recorder
-	if w.events.offers.Pipe == 0 || r.offset-r.outputAt > model.MaxInline || !w.willing() {
+	if w.wary = max(w.wary-1, 0); w.wary > 0 || w.events.offers.Pipe == 0 || r.offset-r.outputAt > model.MaxInline || !w.willing() {
 		return false
 	}
 	var record []byte
@@ -188,6 +194,9 @@ func (w *warm) output(from stream, data []byte) {
 
 // file keeps output with the run that caused it, and returns what should go to the journal.
 func (w *warm) file(from stream, data []byte) []byte {
+	if w.phase > working || w.phase == working && from == stderr {
+		w.wary = waryRuns
+	}
 	switch {
 	case w.phase == working, w.phase == answered && from == stderr:
 		return w.recorder.keep(from, data)

@@ -1,6 +1,6 @@
 // Package hook serves the call that every upload makes: runner submit with no
 // flags. It does so from its init, which comes before that of the libraries that
-// only the other calls need. So it must import none of those, not even net.
+// are slow to start. So it must import none of those, not even net.
 package hook
 
 import (
