@@ -140,6 +140,13 @@ func (e *events) ownerRules() bool {
 	}
 }
 
+// hangUp tells the daemon sooner than this process's exit would, which first frees its memory.
+func (e *events) hangUp() {
+	if e.owner > 0 {
+		_ = unix.Close(e.owner)
+	}
+}
+
 // tellOwner sends the daemon of a warm unit one byte.
 func (e *events) tellOwner() {
 	if e.owner > 0 {

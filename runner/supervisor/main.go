@@ -84,6 +84,7 @@ func supervise(noCgroup bool) error {
 	if noCgroup {
 		_ = unix.Close(passedLock)
 	}
+	defer s.events.hangUp()
 	return filelock.Take(os.Stdin, filelock.Unlocked)
 }
 
