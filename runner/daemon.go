@@ -204,13 +204,14 @@ func (d *Daemon) change(event func()) bool {
 	d.core.Advance(now)
 	event()
 	d.core.Dispatch()
-	for _, effect := range d.core.Effects() {
+	effects := d.core.Effects()
+	d.offer() // first, since a run may be over the moment it is assigned
+	for _, effect := range effects {
 		d.perform(effect)
 	}
 	for _, forecast := range d.core.Forecast() {
 		d.startEarly(forecast)
 	}
-	d.offer()
 	if due := d.core.Wake(); due != 0 && (d.timerDue == 0 || due < d.timerDue) {
 		d.timerDue = due
 		d.timer.Reset(due.Sub(now))
