@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"example.org/unit-runner/runner/testenv"
 )
@@ -58,14 +59,24 @@ agents:
 
 func duplicates(b *testing.B) []Row {
 	const jobs = 100_000
-	d := startDaemon(b, `agents: {gated: {command: [sh, -c, 'echo >>$DIR/runs; until [ -e $DIR/go ]; do sleep 0.2; done']}}`)
+	var d *testenv.Daemon
 	line := jobLines("gated", 1)
-	feed(b, d.Command("submit", "--stdin"), line)
-	d.AwaitLines("runs", 1)
 	batch := strings.Repeat(line, jobs)
-	took := quietMedians(1, func() { feed(b, d.Command("submit", "--stdin"), batch) })[0]
-	d.Write("go", "")
-	d.Run("wait", "--all")
+	finish := func() {
+		d.Write("go", "")
+		d.Run("wait", "--all")
+	}
+	took := preparedMedians(5, func() {
+		if d != nil {
+			finish()
+		}
+		d = startDaemon(b, `agents: {gated: {command: [sh, -c, 'echo >>$DIR/runs; until [ -e $DIR/go ]; do sleep 0.2; done']}}`)
+		feed(b, d.Command("submit", "--stdin"), line)
+		d.AwaitLines("runs", 1)
+		time.Sleep(time.Second) // the last daemon trims its memory
+		settle()
+	}, func() { feed(b, d.Command("submit", "--stdin"), batch) })[0]
+	finish()
 	return []Row{
 		{Work: "100,000 duplicates of a running job, in a batch", Ours: rate(jobs, took)},
 		{Work: "Further runs that they cause", Ours: Figure{float64(len(d.AwaitLines("runs", 1)) - 1), Runs}},
