@@ -96,14 +96,21 @@ func (s *sim) checkNothingCanStart() {
 			barred := !at.Fits(job.Host, job.Attributes) ||
 				slices.ContainsFunc(s.disk.meta.Paused, func(p model.Scope) bool { return p.Covers(a.Name, at.Host) }) ||
 				slices.ContainsFunc(at.Program.Uses, func(name string) bool { return s.daemon.mustMend[name] }) ||
-				s.alive(func(p *process) bool {
-					return slices.Contains(at.Program.Uses, p.Recovers) || len(s.daemon.follower(p.ID).runs) > 0 && p.ledger[len(p.ledger)-1].excludes(l, at.Host)
-				}) > 0
+				s.alive(func(p *process) bool { return slices.Contains(at.Program.Uses, p.Recovers) || s.holdsKey(p, l, at.Host) }) > 0
 			if !barred && s.hasRoom(s.config, a, at, job.Urgent) {
 				s.failf("Bounded: job %d could start on %s, but: %s", job.ID, at.Host, view.Reason)
 			}
 		}
 	}
+}
+
+// holdsKey includes a run that the last daemon saved and never handed out, which
+// counts as live until its unit has left.
+func (s *sim) holdsKey(p *process, l lane, host string) bool {
+	runs := s.daemon.follower(p.ID).runs
+	return len(runs) > 0 && p.ledger[len(p.ledger)-1].excludes(l, host) || slices.ContainsFunc(s.disk.unfinished(), func(job *model.Job) bool {
+		return slices.Contains(runs, job.Run) && (&execution{unit: p, lane: laneOf(p.Coalesce, &job.Spec)}).excludes(l, host)
+	})
 }
 
 func waitsForTime(reason string) bool {
