@@ -96,7 +96,9 @@ func (s *sim) checkNothingCanStart() {
 			barred := !at.Fits(job.Host, job.Attributes) ||
 				slices.ContainsFunc(s.disk.meta.Paused, func(p model.Scope) bool { return p.Covers(a.Name, at.Host) }) ||
 				slices.ContainsFunc(at.Program.Uses, func(name string) bool { return s.daemon.mustMend[name] }) ||
-				s.alive(func(p *process) bool { return slices.Contains(at.Program.Uses, p.Recovers) || s.holdsKey(p, l, at.Host) }) > 0
+				s.alive(func(p *process) bool {
+					return slices.Contains(at.Program.Uses, p.Recovers) || s.holdsKey(p, l, at.Host)
+				}) > 0
 			if !barred && s.hasRoom(s.config, a, at, job.Urgent) {
 				s.failf("Bounded: job %d could start on %s, but: %s", job.ID, at.Host, view.Reason)
 			}
