@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"example.org/unit-runner/runner/api"
+	"example.org/unit-runner/runner/filelock"
 	"example.org/unit-runner/runner/model"
 	"example.org/unit-runner/runner/sched"
 )
@@ -54,10 +55,14 @@ func (d *Daemon) withdrawStale(jobs []*model.Job) {
 }
 
 func (d *Daemon) listenOrSpare() (*socket, error) {
-	s, err := listen(d.options.Socket)
-	if err == nil || d.options.SpareSocket == "" {
-		return s, err
+	if d.options.SpareSocket == "" {
+		return listen(d.options.Socket, filelock.Grace)
+	}
+	// Here a rival is usual, and must not slow the start much.
+	s, err := listen(d.options.Socket, filelock.Grace/10)
+	if err == nil {
+		return s, nil
 	}
 	d.log.Warn("serving another socket than the usual one", "socket", d.options.SpareSocket, "reason", err.Error())
-	return listen(d.options.SpareSocket)
+	return listen(d.options.SpareSocket, filelock.Grace)
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -29,7 +30,7 @@ type socket struct {
 	group uint32
 }
 
-func listen(path string) (s *socket, err error) {
+func listen(path string, patience time.Duration) (s *socket, err error) {
 	s = new(socket)
 	// go-systemd's activation package would add TLS to the start-up of every submit and run.
 	if os.Getenv("LISTEN_PID") == strconv.Itoa(os.Getpid()) && os.Getenv("LISTEN_FDS") != "" {
@@ -39,7 +40,7 @@ func listen(path string) (s *socket, err error) {
 		s.Listener, err = net.FileListener(passed)
 		_ = os.Unsetenv("LISTEN_FDS")
 	} else {
-		err = s.bind(path)
+		err = s.bind(path, patience)
 	}
 	var stat unix.Stat_t
 	if err == nil {
@@ -53,23 +54,24 @@ func listen(path string) (s *socket, err error) {
 	return s, nil
 }
 
-func (s *socket) bind(path string) (err error) {
+func (s *socket) bind(path string, patience time.Duration) (err error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
 	if s.lock, err = os.OpenFile(path+".lock", os.O_RDONLY|os.O_CREATE, 0o600); err != nil {
 		return err
 	}
-	taken, err := filelock.Try(s.lock, filelock.Exclusive)
+	free, err := filelock.Outwait(patience, func() (bool, error) {
+		// A socket unit listens without the lock.
+		if conn, err := net.Dial("unix", path); err == nil {
+			return false, conn.Close()
+		}
+		return filelock.Try(s.lock, filelock.Exclusive)
+	})
 	if err != nil {
 		return err
 	}
-	// A socket unit listens without the lock.
-	if conn, err := net.Dial("unix", path); err == nil {
-		taken = false
-		conn.Close()
-	}
-	if !taken {
+	if !free {
 		return errors.New("another daemon is using it")
 	}
 	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSocket {

@@ -1,6 +1,8 @@
 package crashtest
 
 import (
+	"bufio"
+	"errors"
 	"io"
 	"net"
 	"os/exec"
@@ -106,6 +108,27 @@ func TestSecondDaemonIsRefused(t *testing.T) {
 	s.refused(s.Try("daemon", "--launcher=process", "--state-dir", s.path("other-state")), s.Socket, "another daemon is using it")
 	s.open(s.gate)
 	s.expect(id, "exited", 0, 1)
+}
+
+// A daemon that is killed while it forks leaves its socket open in the child.
+func TestLingeringSocketIsWaitedOut(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, holdAgents)
+	lingering, err := net.ListenUnix("unix", &net.UnixAddr{Name: s.Socket})
+	must(t, err)
+	lingering.SetUnlinkOnClose(false)
+	daemon := s.Command("daemon", "--launcher=process")
+	log, err := daemon.StderrPipe()
+	must(t, err)
+	must(t, daemon.Start())
+	probe, err := lingering.Accept()
+	must(t, errors.Join(err, lingering.Close()))
+	probe.Close()
+	if line, _ := bufio.NewReader(log).ReadString('\n'); !strings.Contains(line, "serving") {
+		t.Errorf("the daemon said %q", line)
+	}
+	must(t, daemon.Process.Kill())
+	_ = daemon.Wait()
 }
 
 // call sends a request, and reads nothing.

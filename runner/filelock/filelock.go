@@ -6,6 +6,7 @@ package filelock
 import (
 	"errors"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -35,4 +36,20 @@ func Try(file *os.File, mode Mode) (taken bool, err error) {
 		return false, nil
 	}
 	return err == nil, err
+}
+
+// Grace is how long a killed process's files may stay open, in a child that it
+// was starting.
+const Grace = time.Second
+
+// Outwait repeats try until it succeeds or fails, or patience has run out.
+func Outwait(patience time.Duration, try func() (bool, error)) (done bool, err error) {
+	const pauses = 20
+	for range pauses {
+		if done, err = try(); done || err != nil {
+			return done, err
+		}
+		time.Sleep(patience / pauses)
+	}
+	return try()
 }

@@ -56,7 +56,7 @@ func claimState(parent string, temporary bool) (s *state, err error) {
 	if s.lock, err = os.OpenFile(filepath.Join(s.dir, lockName), os.O_RDONLY|os.O_CREATE, 0o600); err != nil {
 		return nil, err
 	}
-	taken, err := filelock.Try(s.lock, filelock.Exclusive)
+	taken, err := filelock.Outwait(filelock.Grace, func() (bool, error) { return filelock.Try(s.lock, filelock.Exclusive) })
 	if err == nil && !taken {
 		err = fmt.Errorf("another scheduler is using %s; stop it with -k, or give this one its own --state-dir", s.dir)
 	}

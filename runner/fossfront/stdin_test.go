@@ -147,6 +147,24 @@ func TestLivesBesideARunnerDaemon(t *testing.T) {
 	expect(t, "runs", len(s.ran()), 2)
 }
 
+// A scheduler that is killed while it forks leaves its lock with the child.
+func TestLingeringLockIsWaitedOut(t *testing.T) {
+	s := parallelSite(t).scheduler("s", "agent=a |")
+	s.check(os.MkdirAll(s.path("s/foss-scheduler"), 0o700))
+	lock, err := os.Create(s.path("s/foss-scheduler/foss-scheduler.lock"))
+	s.check(err)
+	defer lock.Close()
+	s.check(syscall.Flock(int(lock.Fd()), syscall.LOCK_EX))
+	s.process = s.command("-L", "s.log", "--db", "host="+s.dir)
+	s.check(s.process.Start())
+	testenv.Eventually(t, "a try at the lock", func() bool {
+		descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", s.process.Process.Pid))
+		return slices.ContainsFunc(descriptors, func(fd string) bool { path, _ := os.Readlink(fd); return path == lock.Name() })
+	})
+	s.check(syscall.Flock(int(lock.Fd()), syscall.LOCK_UN))
+	s.awaitLog("serving")
+}
+
 func TestAgentTests(t *testing.T) {
 	const good = "%Host localhost 2\nagent=warm protocol=line then=cold |\n" +
 		"agent=eager protocol=line $ME | echo noise; echo OK; read -r line; echo read >>$DIR/ran\n" +

@@ -18,7 +18,6 @@ import (
 	"runtime/debug"
 	"strings"
 	"syscall"
-	"time"
 
 	"go.etcd.io/bbolt"
 	bberrors "go.etcd.io/bbolt/errors"
@@ -99,7 +98,7 @@ func Open(dir string) (*Store, error) {
 
 func (s *Store) open(path string) (err error) {
 	s.db, err = bbolt.Open(path, 0o600, &bbolt.Options{
-		Timeout:      time.Second,
+		Timeout:      filelock.Grace,
 		FreelistType: bbolt.FreelistMapType,
 		NoStatistics: true,
 		// Growing the map would make the writer wait for every reader.
