@@ -108,6 +108,9 @@ type Program struct {
 	// SecondOK makes a command whose first line is OK fail unless it prints
 	// another. It is set for exec agents of the scheduler format.
 	SecondOK bool
+	// RemoteShell says that ssh would have a shell interpret any arguments. Such a
+	// program is allowed only where its agent passes none.
+	RemoteShell bool
 
 	Timeout time.Duration // per attempt; 0 for none
 	Grace   time.Duration // from SIGTERM to SIGKILL

@@ -18,13 +18,17 @@ func (l *loader) finish(d *draft) {
 	if !d.failed("debounce", "max_delay") {
 		l.finishDelays(d)
 	}
-	passesArgs := d.program.Input == InputArgs && d.agent.Coalesce != coalesce.ByAgent
-	switch head := throughLastArgument(d.script); {
-	case !passesArgs || d.failed("input", "protocol", "coalesce"):
+	if d.program.Input != InputArgs {
+		return
+	}
+	head := throughLastArgument(d.script)
+	d.program.RemoteShell = RunsSSH(d.program.Command) || scriptRunsSSH(head)
+	switch {
+	case d.agent.Coalesce == coalesce.ByAgent || d.failed("input", "protocol", "coalesce"):
 	case d.script != "" && head == "":
 		l.report(d.program.At, "the job's arguments would be dropped, since the command goes to a shell and never uses them",
 			`write "$@" where they belong`)
-	case RunsSSH(d.program.Command), scriptRunsSSH(head):
+	case d.program.RemoteShell:
 		l.report(cmp.Or(d.given["command"], d.program.At), "ssh would let the remote shell interpret the job's arguments",
 			"set input to stdin, and read them there")
 	}

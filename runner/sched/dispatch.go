@@ -62,11 +62,17 @@ func (c *Core) Dispatch() {
 		c.place(c.delayed.cohorts[0])
 	}
 	for best, ok := c.bestMove(); ok && !c.halted; best, ok = c.bestMove() {
-		if best.way == evict {
+		j := best.cohort.newest
+		switch refusal := checkRemote(&j.Spec, best.route.placement.Program); {
+		case refusal != nil: // the configuration has changed since its submit
+			c.leave(j)
+			j.Run = 0
+			c.finishUnrun([]*job{j}, coalesce.Result{Kind: coalesce.ExecFailed, Detail: refusal.Message})
+		case best.way == evict:
 			best.victim.evictedFor = best.route.class
 			best.route.class.evicting++
 			c.dismiss(best.victim, model.Retired, Effect{Action: Retire})
-		} else {
+		default:
 			c.start(best)
 		}
 	}

@@ -145,13 +145,19 @@ func describeSelector(spec *model.Spec) string {
 	return strings.Join(parts, " ")
 }
 
-func checkArgs(spec *model.Spec, a *agent, program *agentconf.Program) *model.Error {
-	input, passed := program.Input, a.Coalesce != coalesce.ByAgent || spec.Alone
-	// The configuration allows ssh with coalesce: agent only because that passes no arguments.
-	if spec.Alone && len(spec.Args) > 0 && input == agentconf.InputArgs && agentconf.RunsSSH(program.Command) {
-		return model.Invalid.Errorf("agent %s runs ssh, whose remote shell would interpret the arguments; set its input to stdin", a.Name)
+// checkRemote covers the jobs that pass arguments although their agent's rule does not.
+func checkRemote(spec *model.Spec, program *agentconf.Program) *model.Error {
+	if program.RemoteShell && spec.Alone && len(spec.Args) > 0 {
+		return model.Invalid.Errorf("agent %s runs ssh, whose remote shell would interpret the arguments; set its input to stdin", spec.Agent)
 	}
-	argv := 0
+	return nil
+}
+
+func checkArgs(spec *model.Spec, a *agent, program *agentconf.Program) *model.Error {
+	if err := checkRemote(spec, program); err != nil {
+		return err
+	}
+	input, passed, argv := program.Input, a.Coalesce != coalesce.ByAgent || spec.Alone, 0
 	for i, arg := range spec.Args {
 		argv += len(arg) + 9
 		switch {

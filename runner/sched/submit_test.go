@@ -21,7 +21,6 @@ hosts: {north: {slots: 1}, south: {slots: 1}}
 agents:
   scan: {command: x, hosts: north}
   reader: {command: x, input: stdin}
-  remote: {command: ssh h x, coalesce: agent}
   each: {command: x, coalesce: none}`)
 	for _, c := range []struct {
 		spec model.Spec
@@ -34,7 +33,6 @@ agents:
 		{model.Spec{Attributes: []string{"gpu"}}, model.NotFound, "no agent runs with the attributes gpu"},
 		{model.Spec{}, model.Invalid, "names no agent"},
 		{model.Spec{Agent: "each", Key: "k"}, model.Invalid, "cannot have a key"},
-		{model.Spec{Agent: "remote", Args: []string{"a"}, Alone: true}, model.Invalid, "remote shell"},
 		{model.Spec{Agent: "scan", After: []model.JobID{1}}, model.NotFound, "no job 1"},
 		{model.Spec{Agent: "scan", Args: []string{"a", "b\x00"}}, model.Invalid, "argument 2 holds a NUL"},
 		{model.Spec{Agent: "reader", Args: []string{"a\nb"}}, model.Invalid, "argument 1 holds a newline"},
@@ -46,6 +44,23 @@ agents:
 	}
 	if batch := h.Flush(); batch != nil || h.Unfinished() != 0 {
 		t.Errorf("refusals made the changes %+v", batch)
+	}
+}
+
+// A row of the queue passes its arguments even under coalesce: agent.
+func TestArgumentsNeverReachARemoteShell(t *testing.T) {
+	const host = "%Host localhost 1\n"
+	for _, command := range []string{`ssh h x`, `cd /srv && ssh h x "$@"`} {
+		h := start(t, host+"agent=a input=args | x")
+		alone := func(s *model.Spec) { s.Alone = true }
+		h.submit("a first", alone)
+		waiting := h.submit("a $(second)", alone)
+		h.submit("a third")
+		h.reload(host + "agent=a input=args coalesce=agent | " + command)
+		h.end("a first", exited(0))
+		h.expect("launch a first", "launch a")
+		h.expectResult("could not be executed: agent a runs ssh, whose remote shell would interpret the arguments; set its input to stdin", waiting)
+		expectError(t, h.Submit(model.Spec{Agent: "a", Args: []string{"x"}, Alone: true}, 0, nil).Error, model.Invalid, "remote shell")
 	}
 }
 
