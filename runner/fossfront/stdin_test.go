@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	"example.org/unit-runner/runner/proctree/proctest"
 	"example.org/unit-runner/runner/testenv"
 	"example.org/unit-runner/runner/version"
 )
@@ -157,10 +158,7 @@ func TestLingeringLockIsWaitedOut(t *testing.T) {
 	s.check(syscall.Flock(int(lock.Fd()), syscall.LOCK_EX))
 	s.process = s.command("-L", "s.log", "--db", "host="+s.dir)
 	s.check(s.process.Start())
-	testenv.Eventually(t, "a try at the lock", func() bool {
-		descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", s.process.Process.Pid))
-		return slices.ContainsFunc(descriptors, func(fd string) bool { path, _ := os.Readlink(fd); return path == lock.Name() })
-	})
+	testenv.Eventually(t, "a try at the lock", func() bool { return proctest.HasOpen(s.process.Process.Pid, lock.Name()) })
 	s.check(syscall.Flock(int(lock.Fd()), syscall.LOCK_UN))
 	s.awaitLog("serving")
 }

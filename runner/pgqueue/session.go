@@ -16,7 +16,7 @@ const queryTimeout = 30 * time.Second
 // changes rows. So nothing is claimed without the lock.
 type session struct {
 	conn *pgx.Conn
-	// absent says since when this session has seen each owner without its lock.
+	// absent says since when this connection has seen each owner without its lock.
 	absent map[string]time.Time
 }
 

@@ -166,8 +166,11 @@ func (p *Process) Begin() *Process {
 func (p *Process) Signal(signal syscall.Signal) { p.scene.Must(p.Process.Signal(signal)) }
 
 // HasOpen reports whether the process has a file whose name ends so.
-func (p *Process) HasOpen(suffix string) bool {
-	descriptors, _ := filepath.Glob("/proc/" + strconv.Itoa(p.Process.Pid) + "/fd/*")
+func (p *Process) HasOpen(suffix string) bool { return HasOpen(p.Process.Pid, suffix) }
+
+// HasOpen is Process.HasOpen, for a process outside any scene.
+func HasOpen(pid int, suffix string) bool {
+	descriptors, _ := filepath.Glob("/proc/" + strconv.Itoa(pid) + "/fd/*")
 	return slices.ContainsFunc(descriptors, func(fd string) bool {
 		target, _ := os.Readlink(fd)
 		return strings.HasSuffix(target, suffix)
